@@ -1,0 +1,1 @@
+//! The SSA form of device code.
