@@ -30,7 +30,7 @@ pub struct Register(u32);
 entity_impl!(Register, "r");
 
 /// The operands of an instruction.
-pub type Operands = SmallVec<[Value; 4]>;
+pub type Operands = SmallVec<Value, 4>;
 
 /// A kernel or a device function.
 #[derive(Clone, Debug)]

@@ -175,7 +175,8 @@ pub fn demote_uses(function: &mut Function, cfg: &Cfg, blocks: &[Block], cut: im
             reads.push(function.new_inst(Op::Get(register), ty, &[], Location::default()));
         }
         if !reads.is_empty() {
-            function.map_uses(block, |value| crossing.iter().position(|&old| old == value).map_or(value, |at| reads[at]));
+            function
+                .map_uses(block, |value| crossing.iter().position(|&old| old == value).map_or(value, |at| reads[at]));
             function.blocks[block].insts.splice(0..0, reads);
         }
     }

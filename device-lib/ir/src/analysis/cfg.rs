@@ -32,7 +32,7 @@ impl Function {
 pub struct Cfg {
     order: Vec<Block>,
     positions: SecondaryMap<Block, Option<u32>>,
-    incoming: SecondaryMap<Block, SmallVec<[EdgeId; 2]>>,
+    incoming: SecondaryMap<Block, SmallVec<EdgeId, 2>>,
 }
 
 impl Cfg {

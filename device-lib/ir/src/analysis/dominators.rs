@@ -11,7 +11,7 @@ use crate::Block;
 #[derive(Clone, Debug)]
 pub struct Dominators {
     parents: SecondaryMap<Block, PackedOption<Block>>,
-    children: SecondaryMap<Block, SmallVec<[Block; 3]>>,
+    children: SecondaryMap<Block, SmallVec<Block, 3>>,
     /// Each block's subtree, as a range of preorder numbers.
     subtrees: SecondaryMap<Block, (u32, u32)>,
 }
