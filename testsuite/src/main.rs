@@ -1,0 +1,19 @@
+//! The command that runs GCC's tests and the benchmark.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use oxacc_testsuite::gcc;
+
+/// Tests and measures oxacc with programs built by GCC.
+#[derive(Parser)]
+enum Task {
+    Gcc(gcc::Options),
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    let passed = match Task::parse() {
+        Task::Gcc(options) => gcc::run(options)?,
+    };
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
