@@ -10,6 +10,7 @@
 
 pub mod analysis;
 mod builder;
+pub mod eval;
 mod function;
 mod module;
 mod op;
@@ -19,6 +20,7 @@ mod types;
 
 pub use builder::Builder;
 pub use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
+pub use eval::{atomic_update, evaluate, shuffle_source};
 pub use function::*;
 pub use module::*;
 pub use op::*;
