@@ -1,0 +1,106 @@
+//! The settings: `config.toml`'s defaults, under the user's file, under `OXACC_*` variables.
+//!
+//! To add a setting, put its key, default and comment in `config.toml` and a field of that name here. Its variable,
+//! its checks and its place in `oxacc info` follow from those two.
+
+mod layers;
+
+use std::path::PathBuf;
+
+pub use bytesize::ByteSize;
+pub use layers::{Entry, Origin, SettingsError, Sources, variable_name};
+use serde::{Deserialize, Deserializer};
+
+/// The text of `config.toml`.
+pub const DEFAULTS: &str = include_str!("../../config.toml");
+
+/// Every setting. `config.toml` describes them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "config.toml describes each key")]
+pub struct Settings {
+    pub device: DeviceChoice,
+    pub log: String,
+    pub summary: bool,
+    #[serde(deserialize_with = "optional_path")]
+    pub trace: Option<PathBuf>,
+    pub check: bool,
+    pub pool: PoolSettings,
+    pub transfer: TransferSettings,
+    pub cpu: CpuSettings,
+    pub cuda: CudaSettings,
+    pub libgomp: LibgompSettings,
+}
+
+/// Where kernels run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DeviceChoice {
+    /// The GPUs if there are any, else the CPU device.
+    Auto,
+    /// The GPUs, or nothing.
+    Cuda,
+    /// The CPU device.
+    Cpu,
+    /// The CUDA device's code, over our own driver API on the CPU device.
+    CudaOnCpu,
+}
+
+/// The `[pool]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "config.toml describes each key")]
+pub struct PoolSettings {
+    pub enabled: bool,
+    pub idle_limit: ByteSize,
+}
+
+/// The `[transfer]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "config.toml describes each key")]
+pub struct TransferSettings {
+    pub merge_uploads: bool,
+}
+
+/// The `[cpu]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "config.toml describes each key")]
+pub struct CpuSettings {
+    pub threads: usize,
+}
+
+/// The `[cuda]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "config.toml describes each key")]
+pub struct CudaSettings {
+    pub library: PathBuf,
+}
+
+/// The `[libgomp]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "config.toml describes each key")]
+pub struct LibgompSettings {
+    pub version: u32,
+}
+
+impl Settings {
+    /// The settings in force for this process.
+    pub fn load() -> Result<Self, SettingsError> {
+        Ok(Sources::of_process()?.resolve()?.0)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        toml::from_str(DEFAULTS).expect("config.toml matches `Settings`")
+    }
+}
+
+/// Reads a path, taking the empty string for none.
+fn optional_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
+    Ok(Some(PathBuf::deserialize(deserializer)?).filter(|path| !path.as_os_str().is_empty()))
+}
