@@ -10,6 +10,9 @@ use regex_lite::Regex;
 
 use crate::{Language, Run, Toolchain};
 
+/// What to unpack. A few of libgomp's tests include the compiler's.
+const NEEDED: [&str; 4] = ["*/libgomp", "*/include", "*/gcc/testsuite/*/goacc", "*/gcc/testsuite/*/gomp"];
+
 /// Which of libgomp's tests to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Suite {
@@ -114,10 +117,10 @@ fn debian_tarball(toolchain: &Toolchain) -> Result<PathBuf> {
 
 fn unpack(tarball: &Path) -> Result<PathBuf> {
     let size = fs::metadata(tarball).with_context(|| format!("cannot read {}", tarball.display()))?.len();
-    crate::cached("sources", blake3::hash(format!("{} {size}", tarball.display()).as_bytes()), |folder| {
+    crate::cached("sources", blake3::hash(format!("{} {size} {NEEDED:?}", tarball.display()).as_bytes()), |folder| {
         let mut tar = Command::new("tar");
         tar.arg("-xf").arg(tarball).arg("-C").arg(folder);
-        tar.args(["--strip-components=1", "--wildcards", "--no-wildcards-match-slash", "*/libgomp", "*/include"]);
+        tar.args(["--strip-components=1", "--wildcards", "--no-wildcards-match-slash"]).args(NEEDED);
         tar.run()?.require_success()?;
         Ok(())
     })
