@@ -16,7 +16,9 @@ mod module;
 mod op;
 pub mod ssa;
 mod substitution;
+pub mod text;
 mod types;
+mod verify;
 
 pub use builder::Builder;
 pub use cranelift_entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
@@ -26,6 +28,7 @@ pub use module::*;
 pub use op::*;
 pub use substitution::Substitution;
 pub use types::*;
+pub use verify::{VerifyError, verify, verify_function};
 
 /// The number of threads in a warp.
 pub const WARP_SIZE: u32 = 32;
