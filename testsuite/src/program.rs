@@ -87,7 +87,9 @@ impl Program {
             let scratch = tempfile::tempdir_in(folder)?;
             let finished = command.current_dir(&scratch).run()?;
             if !finished.status.success() {
-                bail!("{command:?}: {finished}");
+                let remark = |line: &&str| line.contains(": note: ") || line.contains(": optimized: ");
+                let messages: Vec<_> = finished.stderr.lines().filter(|line| !remark(line)).collect();
+                bail!("{}\n{command:?}: {}", messages.join("\n"), finished.status);
             }
             Ok(fs::rename(scratch.path().join(name), folder.join(name))?)
         })?;
@@ -101,7 +103,7 @@ impl Program {
         if self.includes.is_none() {
             for folder in self.folder().ancestors().take(2) {
                 let files = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
-                inputs.extend(files.filter(|file| file.extension().is_some_and(|extension| extension == "h")));
+                inputs.extend(files.filter(|file| file.extension().is_some_and(|extension| extension == "h" || extension == "inc")));
             }
             inputs.sort();
         }

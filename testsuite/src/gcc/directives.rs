@@ -12,7 +12,7 @@ use super::tcl;
 
 static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{[ \t]+dg-([-a-z]+)[ \t]+(.*[ \t]\})").unwrap());
 
-const ABOUT_THE_COMPILER: &str = "begin-multiline-output bogus end-multiline-output error excess-errors final line \
+const ABOUT_THE_COMPILER: &str = "begin-multiline-output bogus end-multiline-output error final line \
     message missed note optimized prune-output regexp warning allow-blank-lines-in-output";
 
 /// What the directives of one test ask for.
@@ -97,6 +97,7 @@ impl Plan {
             }
             "skip-if" if condition(arguments, facts)? => self.unsupported = Some(format!("dg-skip-if {first}")),
             "shouldfail" => self.should_fail |= condition(arguments, facts)?,
+            "excess-errors" => self.xfail_build |= selection()?.applies,
             "xfail-if" => self.xfail_build |= condition(arguments, facts)?,
             "xfail-run-if" => self.xfail_run |= condition(arguments, facts)?,
             // Not selected, or nothing to do on x86-64 Linux.

@@ -95,6 +95,8 @@ impl<'a> Job<'a> {
             .flags(&plan.options)
             .flags(includes.iter().map(|folder| format!("-I{}", folder.display())))
             .flags(cuda.iter().filter(|_| needs_cuda).flat_map(|cuda| cuda.flags()))
+            // The tests assume upstream's default. With Debian's, recursive routines need aliases that nvptx lacks.
+            .flags(["-fno-pie", "-no-pie"])
             // Debian links with --as-needed, which drops libgomp from a test that has only offloaded variables.
             .flags(["-Wl,--push-state,--no-as-needed", "-lgomp", "-Wl,--pop-state"])
             .build(toolchain)
