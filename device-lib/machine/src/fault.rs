@@ -26,6 +26,11 @@ pub enum FaultKind {
     Trap,
     #[error("it accessed {0}, which is not device memory")]
     IllegalAddress(DeviceAddress),
+    /// The processor does not say which address it was.
+    #[error("it followed a pointer that holds garbage, far from any memory")]
+    WildAddress,
+    #[error("it freed {0}, which did not come from malloc or was already freed")]
+    BadFree(DeviceAddress),
     #[error("it accessed {0}, which is misaligned")]
     MisalignedAddress(DeviceAddress),
     #[error("it overflowed its stack")]

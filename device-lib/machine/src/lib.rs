@@ -6,11 +6,19 @@
 mod address;
 mod engine;
 mod fault;
+pub mod guard;
 mod loaded;
+mod pages;
 mod shape;
+pub mod system;
 
 pub use address::DeviceAddress;
 pub use engine::{Engine, Kernel, Launch, PrepareError};
 pub use fault::{Fault, FaultKind};
 pub use loaded::{Layout, LoadedModule};
+pub use pages::Pages;
 pub use shape::{Dim3, LaunchShape};
+pub use system::CLOCK_KHZ;
+
+/// The most local memory that one thread may use, frames included. It is the limit of NVIDIA's cards.
+pub const STACK_BYTES: u64 = 512 << 10;
