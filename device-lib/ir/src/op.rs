@@ -87,6 +87,13 @@ pub enum Op {
     Get(Register),
     /// `[value]`: writes a register, likewise.
     Set(Register),
+    /// An operation that a back end adds to its own copy of a function. Lowering never emits one.
+    Backend {
+        /// Tells the back end's operations apart.
+        code: u8,
+        /// As for [`Op::is_pure`].
+        pure: bool,
+    },
 }
 
 impl Op {
@@ -94,6 +101,7 @@ impl Op {
     pub fn is_pure(self) -> bool {
         match self {
             Self::Special(special) => !special.is_clock(),
+            Self::Backend { pure, .. } => pure,
             Self::VariableAddress(_) | Self::FunctionAddress(_) | Self::ParameterAddress(_) | Self::SlotAddress(_) => {
                 true
             }

@@ -13,13 +13,19 @@ use crate::{Block, BlockData, Builder, Function, Location, Op, Register, Substit
 ///
 /// A block gets a parameter only for a register that is live there. A read before any write is undefined.
 pub fn promote_registers(function: &mut Function) {
+    promote_registers_through(function, |_| Vec::new());
+}
+
+/// As [`promote_registers`], with more parameters: a register that a block writes also passes through a parameter of
+/// each block in `forced(block)` where it is live.
+pub fn promote_registers_through(function: &mut Function, forced: impl Fn(Block) -> Vec<Block>) {
     let cfg = Cfg::new(function);
     clear_unreachable(function, &cfg);
     if function.registers.is_empty() {
         return;
     }
     let dominators = Dominators::new(&cfg);
-    let merged = place_params(function, &cfg, &dominators);
+    let merged = place_params(function, &cfg, &dominators, forced);
 
     let mut substitution = Substitution::default();
     // Each register's writes in the blocks that dominate the current one, innermost last.
@@ -70,6 +76,7 @@ fn place_params(
     function: &mut Function,
     cfg: &Cfg,
     dominators: &Dominators,
+    forced: impl Fn(Block) -> Vec<Block>,
 ) -> SecondaryMap<Block, Vec<(Register, Value)>> {
     let mut writers = SecondaryMap::<Register, Vec<Block>>::new();
     let mut early_readers = SecondaryMap::<Register, Vec<Block>>::new();
@@ -90,23 +97,28 @@ fn place_params(
     for register in function.registers.keys() {
         let mark = PackedOption::from(register);
         let mut readers = std::mem::take(&mut early_readers[register]);
-        let mut work = std::mem::take(&mut writers[register]);
-        if readers.is_empty() || work.iter().all(|&block| frontiers[block].is_empty()) {
+        if readers.is_empty() {
             continue;
         }
-        work.iter().for_each(|&block| writes[block] = mark);
+        let mut joins = Vec::new();
+        for &block in &writers[register] {
+            writes[block] = mark;
+            joins.extend(&frontiers[block]);
+            joins.extend(forced(block));
+        }
+        if joins.is_empty() {
+            continue;
+        }
         while let Some(block) = readers.pop() {
             if std::mem::replace(&mut live[block], mark) != mark {
                 readers.extend(cfg.predecessors(block).filter(|&from| writes[from] != mark));
             }
         }
-        while let Some(block) = work.pop() {
-            for &join in &frontiers[block] {
-                if std::mem::replace(&mut joined[join], mark) != mark {
-                    work.push(join);
-                    if live[join] == mark {
-                        merged[join].push((register, function.add_param(join, function.registers[register])));
-                    }
+        while let Some(join) = joins.pop() {
+            if std::mem::replace(&mut joined[join], mark) != mark {
+                joins.extend(&frontiers[join]);
+                if live[join] == mark {
+                    merged[join].push((register, function.add_param(join, function.registers[register])));
                 }
             }
         }

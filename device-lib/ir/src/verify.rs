@@ -242,6 +242,7 @@ impl Verifier<'_> {
             Op::CallSystem(SystemCall::AssertFail) => is(&[I64, I64, I32, I64, I64], Void),
             Op::Get(register) => is(&[], self.function.registers[register]),
             Op::Set(register) => is(&[self.function.registers[register]], Void),
+            Op::Backend { .. } => true,
         }
     }
 }

@@ -14,6 +14,10 @@ impl DeviceAddress {
     /// What the CPU device adds to a real address.
     pub const BIAS: u64 = 1 << 47;
 
+    /// Where local memory starts among generic addresses. As on a card, such an address leads each thread to its own
+    /// memory: GCC computes the address of a private array in one lane and broadcasts it to the rest.
+    pub const LOCAL_WINDOW: Self = Self(1 << 56);
+
     /// The null pointer.
     pub const NULL: Self = Self(0);
 

@@ -1,7 +1,9 @@
 //! What the engines that run kernels on the CPU share with each other and with the devices above them.
 //!
-//! A generic address is a [`DeviceAddress`], and so is an address in the global, constant, local or parameter space.
+//! A generic address is a [`DeviceAddress`], and so is an address in the global, constant or parameter space.
 //! An address in the shared space is an offset into the block's shared memory, since PTX may keep it in 32 bits.
+//! One in the local space is an offset into the thread's own memory, and [`DeviceAddress::LOCAL_WINDOW`] plus that
+//! offset is its generic form.
 
 mod address;
 mod engine;

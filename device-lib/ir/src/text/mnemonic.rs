@@ -117,6 +117,7 @@ impl fmt::Display for Op {
             Self::CallSystem(call) => vec![call.word()],
             Self::Get(_) => vec!["get"],
             Self::Set(_) => vec!["set"],
+            Self::Backend { .. } => vec!["backend"],
         };
         if let Some(access) = self.access() {
             words.extend((access.space != Space::Generic).then(|| access.space.word()));

@@ -146,6 +146,7 @@ impl Writer<'_> {
             Op::ParameterAddress(number) | Op::StackAllocate(number) => Some(number.to_string()),
             Op::SlotAddress(slot) => Some(slot.to_string()),
             Op::Get(register) | Op::Set(register) => Some(register.to_string()),
+            Op::Backend { code, .. } => Some(code.to_string()),
             _ => None,
         };
         let operands = list(subject.into_iter().chain(operands.iter().map(|&operand| self.value(operand))));
