@@ -9,7 +9,10 @@ use std::{env, fmt};
 use anyhow::{Context, Result, anyhow};
 use clap::ValueEnum;
 
-use crate::Run;
+use crate::{Program, Run, Toolchain};
+
+/// A program that succeeds only if its region runs on a device.
+const PROBE: &str = "programs/on-device.c";
 
 /// A device, with the plugin that drives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, serde::Deserialize)]
@@ -66,6 +69,22 @@ impl Device {
             _ => &mut command,
         };
         Ok(command)
+    }
+
+    /// Fails unless OpenACC regions run there.
+    pub fn require_openacc_offloading(self, toolchain: &Toolchain) -> Result<()> {
+        self.require_success(&Program::openacc(PROBE).build(toolchain)?)
+    }
+
+    /// Fails unless OpenMP `target` regions run there. With no device, libgomp 12 runs them on the host whatever
+    /// `OMP_TARGET_OFFLOAD` says.
+    pub fn require_openmp_offloading(self, toolchain: &Toolchain) -> Result<()> {
+        self.require_success(&Program::openmp(PROBE).build(toolchain)?)
+    }
+
+    fn require_success(self, probe: &Path) -> Result<()> {
+        let finished = self.command(probe)?.run()?;
+        finished.require_success().map(drop).with_context(|| format!("programs do not offload to {self}"))
     }
 }
 

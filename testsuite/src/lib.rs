@@ -12,11 +12,13 @@
 //! # anyhow::Ok(())
 //! ```
 
+pub mod bench;
 mod device;
 pub mod gcc;
 mod process;
 mod program;
 mod toolchain;
+mod workload;
 
 use std::path::{Path, PathBuf};
 
@@ -24,6 +26,7 @@ pub use device::{Device, oxacc};
 pub use process::{Finished, Run};
 pub use program::Program;
 pub use toolchain::{CudaToolkit, Language, Toolchain};
+pub use workload::{Group, Sizes, Workload};
 
 /// The `testsuite` folder of the checkout.
 pub fn root() -> &'static Path {

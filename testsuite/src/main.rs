@@ -3,17 +3,19 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use oxacc_testsuite::gcc;
+use oxacc_testsuite::{bench, gcc};
 
 /// Tests and measures oxacc with programs built by GCC.
 #[derive(Parser)]
 enum Task {
     Gcc(gcc::Options),
+    Bench(bench::Options),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
     let passed = match Task::parse() {
         Task::Gcc(options) => gcc::run(options)?,
+        Task::Bench(options) => bench::run(options)?,
     };
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

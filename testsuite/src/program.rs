@@ -103,7 +103,11 @@ impl Program {
         if self.includes.is_none() {
             for folder in self.folder().ancestors().take(2) {
                 let files = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
-                inputs.extend(files.filter(|file| file.extension().is_some_and(|extension| extension == "h" || extension == "inc")));
+                inputs.extend(
+                    files.filter(|file| {
+                        file.extension().is_some_and(|extension| extension == "h" || extension == "inc")
+                    }),
+                );
             }
             inputs.sort();
         }

@@ -63,10 +63,11 @@ impl Expectation {
         if self.flags.iter().any(|flag| flag == "-lcuda") {
             program = program.flags(CudaToolkit::find()?.flags());
         }
-        let mut command = device.command(&program.build(&Toolchain::from_environment()?)?)?;
+        let toolchain = Toolchain::from_environment()?;
         if self.openmp {
-            command.env("OMP_TARGET_OFFLOAD", "mandatory");
+            device.require_openmp_offloading(&toolchain)?;
         }
+        let mut command = device.command(&program.build(&toolchain)?)?;
         let finished = command.args(&self.args).envs(&self.env).current_dir(source.with_file_name("")).run()?;
         self.judge(&finished).map_err(|error| anyhow::anyhow!("{error:#}\n{command:?}\n{finished}"))
     }

@@ -22,7 +22,7 @@ use self::exceptions::Exceptions;
 use self::job::Job;
 use self::report::{Outcome, Report, Verdict};
 use self::sources::{Suite, Test, Tree};
-use crate::{CudaToolkit, Device, Program, Run, Toolchain};
+use crate::{CudaToolkit, Device, Toolchain};
 
 /// How much of a failing test's output the terminal shows. The JUnit file has all of it.
 const SHOWN_LINES: usize = 12;
@@ -115,8 +115,11 @@ pub fn run(options: Options) -> Result<bool> {
 
 impl Runner {
     fn run_on(&self, device: Device, tests: &[Test]) -> Result<Report> {
-        if !self.options.build_only {
-            self.require_offloading(device)?;
+        // Most OpenMP tests, and the tests that should fail, would also pass with no plugin at all.
+        match self.options.suite {
+            _ if self.options.build_only => {}
+            Suite::Openacc => device.require_openacc_offloading(&self.toolchain)?,
+            Suite::Openmp => device.require_openmp_offloading(&self.toolchain)?,
         }
         let at_level = |level| tests.iter().filter_map(move |test| Job::new(self, test, level, device));
         let (timed, untimed): (Vec<_>, Vec<_>) =
@@ -155,15 +158,5 @@ impl Runner {
                 println!("{outcome}{}", detail.map(|line| format!("\n    {line}")).collect::<String>());
             });
         }
-    }
-
-    /// Most OpenMP tests, and tests that should fail, would also pass with no plugin at all.
-    fn require_offloading(&self, device: Device) -> Result<()> {
-        let source = "programs/on-device.c";
-        let probe =
-            if self.options.suite == Suite::Openacc { Program::openacc(source) } else { Program::openmp(source) };
-        let finished = device.command(&probe.build(&self.toolchain)?)?.run()?;
-        finished.require_success().with_context(|| format!("programs do not offload to {device}"))?;
-        Ok(())
     }
 }
