@@ -3,7 +3,13 @@
 //! Policy (the address table, the pool, queues, images and settings) is written once, above the thin
 //! [`device::Device`] trait, which the CUDA device and the CPU device implement.
 
+pub mod context;
 pub mod device;
+mod error;
+mod host;
+mod pool;
 pub mod settings;
+pub mod table;
 
+pub use error::{Error, Result};
 pub use oxacc_machine::{DeviceAddress, Dim3, Fault, LaunchShape};

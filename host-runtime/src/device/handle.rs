@@ -17,6 +17,11 @@ macro_rules! handle {
                 Self(Arc::new(object))
             }
 
+            /// Whether both handles are to one object.
+            pub fn is(&self, other: &Self) -> bool {
+                Arc::ptr_eq(&self.0, &other.0)
+            }
+
             /// The object that was wrapped.
             ///
             /// # Panics

@@ -69,6 +69,23 @@ pub struct Region {
     pub size: usize,
 }
 
+impl Region {
+    /// How far `address` lies past the start. An earlier address wraps, and so lies past the end.
+    pub fn offset_of(self, address: DeviceAddress) -> usize {
+        address.0.wrapping_sub(self.start.0) as usize
+    }
+
+    /// Whether the byte at `address` is in the range.
+    pub fn contains(self, address: DeviceAddress) -> bool {
+        self.offset_of(address) < self.size
+    }
+
+    /// Whether all of `inner` is in the range.
+    pub fn encloses(self, inner: Self) -> bool {
+        self.size.checked_sub(self.offset_of(inner.start)).is_some_and(|room| inner.size <= room)
+    }
+}
+
 /// Page-locked host memory that kernels can also reach.
 #[derive(Clone, Copy, Debug)]
 pub struct PinnedMemory {
