@@ -1,0 +1,63 @@
+//! Integer values as sums of multiples of other values, modulo the width of their type.
+
+use std::collections::BTreeMap;
+
+use oxacc_ir::{Builder, Function, IntOp, Op, Type, Value};
+
+/// `constant + Σ factor · value`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Linear {
+    /// The type of every part.
+    pub ty: Type,
+    /// The constant part.
+    pub constant: u64,
+    /// No factor is zero.
+    pub terms: BTreeMap<Value, u64>,
+}
+
+impl Linear {
+    /// Looks through sums, differences, and products and shifts by constants, except at the values that are `opaque`.
+    pub fn of(function: &Function, value: Value, opaque: &impl Fn(Value) -> bool) -> Self {
+        let mut sum = Self { ty: function.ty(value), constant: 0, terms: BTreeMap::new() };
+        sum.add(function, value, 1, opaque);
+        sum
+    }
+
+    /// Adds `factor` times a value, looked through likewise.
+    pub fn add(&mut self, function: &Function, value: Value, factor: u64, opaque: &impl Fn(Value) -> bool) {
+        /// Bounds the work on expressions that share their parts.
+        const MOST_STEPS: usize = 256;
+
+        let mut work = vec![(value, factor)];
+        for step in 0.. {
+            let Some((value, factor)) = work.pop() else { break };
+            let inst = function.inst(value).filter(|_| step < MOST_STEPS && !opaque(value));
+            match inst {
+                _ if let Some(bits) = function.as_const(value) => {
+                    self.constant = self.ty.truncate(self.constant.wrapping_add(bits.wrapping_mul(factor)));
+                }
+                Some((Op::Int(IntOp::Add), &[a, b])) => work.extend([(a, factor), (b, factor)]),
+                Some((Op::Int(IntOp::Sub), &[a, b])) => work.extend([(a, factor), (b, factor.wrapping_neg())]),
+                Some((Op::Int(IntOp::Mul), &[a, b])) if let Some(bits) = function.as_const(b) => {
+                    work.push((a, factor.wrapping_mul(bits)));
+                }
+                Some((Op::Int(IntOp::Shl), &[a, b])) if let Some(bits @ 0..64) = function.as_const(b) => {
+                    work.push((a, factor << bits));
+                }
+                _ => {
+                    let total = self.ty.truncate(self.terms.remove(&value).unwrap_or(0).wrapping_add(factor));
+                    self.terms.extend((total != 0).then_some((value, total)));
+                }
+            }
+        }
+    }
+
+    /// Computes the sum.
+    pub fn emit(&self, builder: &mut Builder<'_>) -> Value {
+        let constant = builder.constant(self.ty, self.constant);
+        self.terms.iter().fold(constant, |sum, (&value, &factor)| {
+            let product = builder.int_const(IntOp::Mul, value, factor as i64);
+            builder.int(IntOp::Add, sum, product)
+        })
+    }
+}
