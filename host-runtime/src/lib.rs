@@ -4,11 +4,15 @@
 //! [`device::Device`] trait, which the CUDA device and the CPU device implement.
 
 pub mod context;
+pub mod cpu;
+pub mod cuda;
 pub mod device;
+mod environment;
 mod error;
 mod host;
 mod pool;
 pub mod settings;
+mod sync;
 pub mod table;
 
 pub use error::{Error, Result};

@@ -61,12 +61,17 @@ handle! {
 
 /// A CUDA handle as foreign code sees it. The CPU device gives stable, distinct, opaque values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct NativeHandle(usize);
+pub struct NativeHandle(pub(crate) usize);
 
 impl NativeHandle {
     /// Wraps a pointer that crosses the C boundary.
     pub fn from_ptr(pointer: *mut c_void) -> Self {
         Self(pointer.expose_provenance())
+    }
+
+    /// The address of `object`.
+    pub(crate) fn of<T>(object: &T) -> Self {
+        Self(std::ptr::from_ref(object).expose_provenance())
     }
 
     /// The pointer that foreign code expects.

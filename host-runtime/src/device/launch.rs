@@ -37,6 +37,14 @@ pub struct ArgumentTable<'a> {
     pub values: &'a [Option<u64>],
 }
 
+impl ArgumentTable<'_> {
+    /// The array as the kernel reads it.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: a `DeviceAddress` is a transparent `u64`, all of whose bytes are initialised.
+        unsafe { std::slice::from_raw_parts(self.slots.as_ptr().cast(), size_of_val(self.slots)) }
+    }
+}
+
 /// What a device knows about a kernel.
 #[derive(Clone, Debug, Default)]
 pub struct KernelInfo {

@@ -127,6 +127,18 @@ pub struct ModuleSource<'a> {
     pub from_gcc: bool,
 }
 
+impl ModuleSource<'_> {
+    /// What to call one of the objects in messages.
+    pub fn object_name(&self, index: usize) -> String {
+        if self.objects.len() == 1 { self.name.to_owned() } else { format!("{}, module {}", self.name, index + 1) }
+    }
+
+    /// The variables that linking must keep.
+    pub fn keep(&self) -> oxacc_ptx::Keep<'_> {
+        self.roots.map_or(oxacc_ptx::Keep::AllVariables, oxacc_ptx::Keep::Variables)
+    }
+}
+
 /// Something that the runtime tells a device only so that a checker can follow the program.
 #[derive(Clone, Copy, Debug)]
 pub enum Note<'a> {

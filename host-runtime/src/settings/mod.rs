@@ -3,11 +3,13 @@
 //! To add a setting, put its key, default and comment in `config.toml` and a field of that name here. Its variable,
 //! its checks and its place in `oxacc info` follow from those two.
 
+mod cache;
 mod layers;
 
 use std::path::PathBuf;
 
 pub use bytesize::ByteSize;
+pub use cache::CacheSettings;
 pub use layers::{Entry, Origin, SettingsError, Sources, variable_name};
 use serde::{Deserialize, Deserializer};
 
@@ -27,6 +29,7 @@ pub struct Settings {
     pub check: bool,
     pub pool: PoolSettings,
     pub transfer: TransferSettings,
+    pub cache: CacheSettings,
     pub cpu: CpuSettings,
     pub cuda: CudaSettings,
     pub libgomp: LibgompSettings,
@@ -61,6 +64,7 @@ pub struct PoolSettings {
 #[expect(missing_docs, reason = "config.toml describes each key")]
 pub struct TransferSettings {
     pub merge_uploads: bool,
+    pub stage: bool,
 }
 
 /// The `[cpu]` table.
@@ -68,7 +72,20 @@ pub struct TransferSettings {
 #[serde(deny_unknown_fields)]
 #[expect(missing_docs, reason = "config.toml describes each key")]
 pub struct CpuSettings {
-    pub threads: usize,
+    pub threads: u16,
+    pub engine: EngineChoice,
+    pub devices: std::num::NonZero<u8>,
+    pub memory: ByteSize,
+}
+
+/// What runs kernels on the CPU device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EngineChoice {
+    /// The SIMD compiler, which needs libLLVM.
+    Compiler,
+    /// The interpreter.
+    Interpreter,
 }
 
 /// The `[cuda]` table.

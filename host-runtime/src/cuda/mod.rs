@@ -1,0 +1,72 @@
+//! The CUDA device: NVIDIA's GPUs, through a driver that is opened at run time.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `device` | The [`Device`] trait |
+//! | `driver` | The driver's functions and errors |
+//! | `context` | Sharing the context with the program's CUDA code |
+//! | `gpu` | A GPU's properties |
+//! | `module`, `jit` | From PTX to loaded code: rewrites, the cache, the driver's compiler |
+//! | `kernel` | Launches and their default dimensions |
+//! | `stream` | Streams, events and small uploads |
+//! | `staging` | Large copies |
+
+mod context;
+mod device;
+mod driver;
+mod gpu;
+mod jit;
+mod kernel;
+mod module;
+mod staging;
+mod stream;
+
+use std::sync::Arc;
+
+use self::context::Context;
+use self::device::CudaDevice;
+use self::driver::{Driver, Status, output};
+use self::gpu::Gpu;
+use self::module::Loader;
+use self::staging::Staging;
+use crate::cpu::{self, Team};
+use crate::device::{Backend, Device, Result};
+use crate::settings::Settings;
+
+/// The GPUs, or `None` if there is no driver or it has none. It fails if a driver is installed but does not work.
+pub fn backend(settings: &Settings) -> Result<Option<Box<dyn Backend>>> {
+    let Some(driver) = Driver::open(&settings.cuda.library)? else { return Ok(None) };
+    // SAFETY: no flags are defined, and the second call only stores a number.
+    let devices = match unsafe { driver.cuInit(0).and_then(|()| output(|count| driver.cuDeviceGetCount(count))) } {
+        Ok(0) => return Ok(None),
+        Err(failure) if matches!(failure.status, Status::NO_DEVICE | Status::STUB_LIBRARY) => return Ok(None),
+        count => count? as usize,
+    };
+    let copiers =
+        settings.transfer.stage.then(|| Arc::new(Team::new(cpu::available_threads().min(staging::MAX_THREADS))));
+    Ok(Some(Box::new(CudaBackend { driver, devices, loader: Arc::new(Loader::new(settings)?), copiers })))
+}
+
+struct CudaBackend {
+    driver: &'static Driver,
+    devices: usize,
+    loader: Arc<Loader>,
+    /// The threads that stage large copies, unless that is switched off.
+    copiers: Option<Arc<Team>>,
+}
+
+impl Backend for CudaBackend {
+    fn device_count(&self) -> usize {
+        self.devices
+    }
+
+    fn open(&self, ordinal: usize) -> Result<Arc<dyn Device>> {
+        // SAFETY: it only stores a handle.
+        let device = output(|device| unsafe { self.driver.cuDeviceGet(device, ordinal.try_into().unwrap_or(-1)) })?;
+        // The questions come first, as the driver may keep them waiting while it creates a context.
+        let gpu = Gpu::query(self.driver, device)?;
+        let context = Context::open(self.driver, device)?;
+        let staging = self.copiers.clone().map(|team| Staging::new(&context, team));
+        Ok(Arc::new(CudaDevice::new(gpu, context, Arc::clone(&self.loader), staging)))
+    }
+}
