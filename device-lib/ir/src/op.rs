@@ -323,6 +323,7 @@ impl FloatMode {
     }
 
     /// The direction in which the engines round.
+    #[inline]
     pub fn rounding(self) -> Rounding {
         match self.precision {
             Precision::Rounded(rounding) => rounding,

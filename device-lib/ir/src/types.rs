@@ -18,6 +18,7 @@ pub enum Type {
 
 impl Type {
     /// The width in bits.
+    #[inline]
     pub const fn bits(self) -> u32 {
         match self {
             Self::Void => 0,
@@ -30,21 +31,25 @@ impl Type {
     }
 
     /// The size in memory.
+    #[inline]
     pub const fn bytes(self) -> u32 {
         self.bits().div_ceil(8)
     }
 
     /// Whether this is `F32` or `F64`.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 
     /// Whether this is one of `I8` to `I64`.
+    #[inline]
     pub const fn is_int(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
     /// The integer type of the same width.
+    #[inline]
     pub const fn as_int(self) -> Self {
         match self {
             Self::F32 => Self::I32,
@@ -54,6 +59,7 @@ impl Type {
     }
 
     /// Clears the bits above this type's width: the form in which every value is held.
+    #[inline]
     pub const fn truncate(self, bits: u64) -> u64 {
         match self.bits() {
             64 => bits,
@@ -62,6 +68,7 @@ impl Type {
     }
 
     /// Reads `bits` as a signed number of this width.
+    #[inline]
     pub const fn sign_extend(self, bits: u64) -> i64 {
         let unused = 64 - self.bits();
         (bits.wrapping_shl(unused) as i64).wrapping_shr(unused)

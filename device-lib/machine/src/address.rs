@@ -27,12 +27,14 @@ impl DeviceAddress {
     }
 
     /// The real memory behind an address of the CPU device.
+    #[inline]
     pub fn to_real(self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.0.wrapping_sub(Self::BIAS) as usize)
     }
 
     /// The address so many bytes further on.
     #[must_use]
+    #[inline]
     pub fn offset(self, bytes: u64) -> Self {
         Self(self.0.wrapping_add(bytes))
     }

@@ -8,7 +8,7 @@ use oxacc_machine::{DeviceAddress, FaultKind, system};
 fn format<T>(template: &CStr, arguments: &T) -> (String, i32) {
     let (template, arguments) = (DeviceAddress::from_real(template.as_ptr()), DeviceAddress::from_real(arguments));
     // SAFETY: each test passes the arguments that its format names.
-    let (text, count) = unsafe { system::format(template, arguments) };
+    let (text, count) = unsafe { system::format(template, arguments, &|address| address.to_real()) };
     (String::from_utf8(text).unwrap(), count)
 }
 

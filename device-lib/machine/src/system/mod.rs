@@ -1,4 +1,4 @@
-//! What device code calls and the driver provides, with the C convention so that compiled kernels call it directly.
+//! What device code calls and the driver provides.
 //!
 //! Each call is for one thread. Those that follow pointers may fault, so they belong inside [`crate::guard::guarded`].
 
@@ -13,6 +13,10 @@ use crate::{DeviceAddress, Dim3, FaultKind, guard};
 
 /// The rate at which [`clock`] advances: it counts nanoseconds.
 pub const CLOCK_KHZ: u32 = 1_000_000;
+
+/// Finds the real memory behind a thread's generic address, for one aligned item of up to eight bytes. Only the engine
+/// knows where local memory lies.
+pub type Locate<'a> = &'a dyn Fn(DeviceAddress) -> *const u8;
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -48,13 +52,13 @@ pub extern "C" fn sleep(nanoseconds: u32) {
 /// # Safety
 ///
 /// As for [`format()`].
-pub unsafe extern "C" fn vprintf(template: DeviceAddress, arguments: DeviceAddress) -> i32 {
+pub unsafe fn vprintf(template: DeviceAddress, arguments: DeviceAddress, locate: Locate<'_>) -> i32 {
     if template == DeviceAddress::NULL {
         return -1;
     }
     // SAFETY: the caller vouches for the pointers. No lock is taken until all has been read.
     unsafe {
-        let (text, count) = format(template, arguments);
+        let (text, count) = format(template, arguments, locate);
         libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
         count
     }
@@ -79,21 +83,16 @@ pub unsafe extern "C" fn free(address: DeviceAddress) {
     }
 }
 
-/// Prints a failed assertion as CUDA does. The engine then traps.
+/// Prints a failed assertion as CUDA does, from the first four arguments of `__assertfail`. The engine then traps.
 ///
 /// # Safety
 ///
 /// The three strings must be readable, or the call guarded.
-pub unsafe extern "C" fn assert_fail(
-    message: DeviceAddress,
-    file: DeviceAddress,
-    line: u32,
-    function: DeviceAddress,
-    block: &Dim3,
-    thread: &Dim3,
-) {
+pub unsafe fn assert_fail(arguments: [u64; 4], block: Dim3, thread: Dim3, locate: Locate<'_>) {
+    let [message, file, line, function] = arguments;
     // SAFETY: the caller vouches for the strings.
-    let [message, file, function] = [message, file, function].map(|text| unsafe { printf::string(text, usize::MAX) });
+    let string = |address| unsafe { printf::string(DeviceAddress(address), usize::MAX, locate) };
+    let [message, file, function] = [message, file, function].map(string);
     let [block, thread] = [block, thread].map(|Dim3 { x, y, z }| format!("[{x},{y},{z}]"));
     let (line, place) = (format!(":{line}: "), format!(": block: {block}, thread: {thread} Assertion `"));
     let text = [&file, line.as_bytes(), &function, place.as_bytes(), &message, b"` failed.\n"].concat();

@@ -3,6 +3,7 @@
 
 use std::ffi::{c_char, c_int};
 
+use super::Locate;
 use crate::DeviceAddress;
 
 /// The text that `vprintf` prints, and the number of arguments that it reads.
@@ -10,10 +11,10 @@ use crate::DeviceAddress;
 /// # Safety
 ///
 /// The format, its arguments and their strings must be readable, or the call guarded.
-pub unsafe fn format(template: DeviceAddress, arguments: DeviceAddress) -> (Vec<u8>, i32) {
+pub unsafe fn format(template: DeviceAddress, arguments: DeviceAddress, locate: Locate<'_>) -> (Vec<u8>, i32) {
     // SAFETY: the caller vouches for it.
-    let template = unsafe { string(template, usize::MAX) };
-    let mut formatter = Formatter { rest: &template, arguments, offset: 0, count: 0, text: Vec::new() };
+    let template = unsafe { string(template, usize::MAX, locate) };
+    let mut formatter = Formatter { rest: &template, locate, arguments, offset: 0, count: 0, text: Vec::new() };
     loop {
         let literal = formatter.take_while(|byte| byte != b'%');
         formatter.text.extend(literal);
@@ -28,18 +29,19 @@ pub unsafe fn format(template: DeviceAddress, arguments: DeviceAddress) -> (Vec<
 }
 
 /// Up to `limit` bytes of a C string, without its end.
-pub(super) unsafe fn string(address: DeviceAddress, limit: usize) -> Vec<u8> {
+pub(super) unsafe fn string(address: DeviceAddress, limit: usize, locate: Locate<'_>) -> Vec<u8> {
     if address == DeviceAddress::NULL {
         return b"(null)".into();
     }
     // SAFETY: the caller vouches for the string.
-    let bytes = (0..limit as u64).map(|index| unsafe { address.offset(index).to_real().read_volatile() });
+    let bytes = (0..limit as u64).map(|index| unsafe { locate(address.offset(index)).read_volatile() });
     bytes.take_while(|&byte| byte != 0).collect()
 }
 
 /// Made only by [`format`], whose caller vouches for the arguments.
 struct Formatter<'a> {
     rest: &'a [u8],
+    locate: Locate<'a>,
     arguments: DeviceAddress,
     offset: u64,
     count: i32,
@@ -114,13 +116,13 @@ impl<'a> Formatter<'a> {
         self.offset = offset + size_of::<T>() as u64;
         self.count += 1;
         // SAFETY: the caller of `format` vouches for the arguments.
-        unsafe { self.arguments.offset(offset).to_real().cast::<T>().read_unaligned() }
+        unsafe { (self.locate)(self.arguments.offset(offset)).cast::<T>().read_unaligned() }
     }
 
     /// A copy with its final zero, so that no fault can happen inside the C library.
     fn string_argument(&mut self, precision: c_int) -> Vec<u8> {
         // SAFETY: the caller of `format` vouches for the strings.
-        let mut text = unsafe { string(self.argument(), precision.try_into().unwrap_or(usize::MAX)) };
+        let mut text = unsafe { string(self.argument(), precision.try_into().unwrap_or(usize::MAX), self.locate) };
         text.push(0);
         text
     }
