@@ -36,6 +36,12 @@ impl Layout {
     pub fn function_address(function: FunctionId) -> u64 {
         0x1000 + 16 * function.index() as u64
     }
+
+    /// The function that would have this address, which a module may lack.
+    pub fn function_at(address: u64) -> Option<FunctionId> {
+        let function = FunctionId::new((address.wrapping_sub(0x1000) / 16 % (1 << 31)) as usize);
+        (Self::function_address(function) == address).then_some(function)
+    }
 }
 
 /// A module on the CPU device.

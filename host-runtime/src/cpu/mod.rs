@@ -100,8 +100,6 @@ impl Backend for CpuBackend {
 
 fn engine(settings: &Settings) -> Result<Arc<dyn Engine>> {
     match settings.cpu.engine {
-        EngineChoice::Compiler | EngineChoice::Interpreter => {
-            Err(crate::device::DeviceError::Unavailable("this build has no engine for the CPU device".to_owned()))
-        }
+        EngineChoice::Compiler | EngineChoice::Interpreter => Ok(Arc::new(oxacc_interp::Interpreter)),
     }
 }
