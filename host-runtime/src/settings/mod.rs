@@ -32,6 +32,7 @@ pub struct Settings {
     pub cache: CacheSettings,
     pub cpu: CpuSettings,
     pub cuda: CudaSettings,
+    pub libcuda: LibcudaSettings,
     pub libgomp: LibgompSettings,
 }
 
@@ -94,6 +95,18 @@ pub enum EngineChoice {
 #[expect(missing_docs, reason = "config.toml describes each key")]
 pub struct CudaSettings {
     pub library: PathBuf,
+}
+
+/// The `[libcuda]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "config.toml describes each key")]
+pub struct LibcudaSettings {
+    #[serde(deserialize_with = "optional_path")]
+    pub call_log: Option<PathBuf>,
+    pub fail_call: String,
+    pub fail_at: u64,
+    pub fail_status: i32,
 }
 
 /// The `[libgomp]` table.
