@@ -17,6 +17,8 @@ pub enum Error {
     #[error(transparent)]
     Settings(#[from] SettingsError),
     #[error(transparent)]
+    Observe(#[from] crate::observe::ObserveError),
+    #[error(transparent)]
     Device(DeviceError),
     #[error("cuStreamSynchronize error: {failure}{explanation}")]
     KernelFailed { failure: Box<KernelFailure>, explanation: String },

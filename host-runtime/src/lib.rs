@@ -10,6 +10,7 @@ pub mod device;
 mod environment;
 mod error;
 mod host;
+pub mod observe;
 mod pool;
 pub mod settings;
 mod sync;

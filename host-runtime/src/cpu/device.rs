@@ -228,6 +228,12 @@ impl Device for CpuDevice {
         Ok(self.threads() as u32)
     }
 
+    fn prepare(&self, launch: &Launch<'_>) -> Result<()> {
+        let kernel = launch.kernel.get::<CpuKernel>();
+        kernel.validate(launch)?;
+        kernel.prepared(&*self.engine, launch.shape.block).map(drop)
+    }
+
     unsafe fn launch(&self, launch: &Launch<'_>, stream: Option<&Stream>) -> Result<()> {
         let (kernel, shape) = (launch.kernel.get::<CpuKernel>(), launch.shape);
         kernel.validate(launch)?;

@@ -227,6 +227,11 @@ pub trait Device: Send + Sync {
     /// How many blocks of `threads` threads are worth running at once: the most OpenMP teams that a launch gets.
     fn resident_blocks(&self, kernel: &Kernel, threads: u32) -> Result<u32>;
 
+    /// Does now whatever compiling the launch would otherwise do first, so that the two can be timed apart.
+    fn prepare(&self, _launch: &Launch<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Queues a kernel. On the default stream a device may run it on the calling thread.
     ///
     /// # Safety

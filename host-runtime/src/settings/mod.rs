@@ -23,6 +23,9 @@ pub const DEFAULTS: &str = include_str!("../../config.toml");
 pub struct Settings {
     pub device: DeviceChoice,
     pub log: String,
+    pub log_format: crate::observe::LogFormat,
+    #[serde(deserialize_with = "optional_path")]
+    pub log_file: Option<PathBuf>,
     pub summary: bool,
     #[serde(deserialize_with = "optional_path")]
     pub trace: Option<PathBuf>,
