@@ -122,7 +122,7 @@ extern "C" fn cuDeviceGetAttribute(value: Out<c_uint>, attribute: c_int, device:
             COMPUTE_CAPABILITY_MINOR => ARCHITECTURE % 10,
             GPU_OVERLAP | CAN_MAP_HOST_MEMORY | CONCURRENT_KERNELS | UNIFIED_ADDRESSING => 1,
             // The rest describe hardware or features that are absent.
-            1..ATTRIBUTES => 0,
+            _ if (1..ATTRIBUTES).contains(&attribute) => 0,
             _ => return Err(Status::INVALID_VALUE),
         })
     })

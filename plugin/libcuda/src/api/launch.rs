@@ -75,11 +75,10 @@ unsafe fn gather(layout: &[Parameter], pointers: *const *const u8, extra: *const
         Status::LAUNCH_OUT_OF_RESOURCES.unless((size..=size.next_multiple_of(16)).contains(&given))?;
         copy(buffer, Parameter { offset: 0, size })?;
     } else {
-        // SAFETY: there is a pointer for each parameter.
-        layout
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, &parameter)| copy(unsafe { *pointers.add(index) }, parameter))?;
+        for (index, &parameter) in layout.iter().enumerate() {
+            // SAFETY: there is a pointer for each parameter.
+            copy(unsafe { *pointers.add(index) }, parameter)?;
+        }
     }
     Ok(bytes)
 }

@@ -146,8 +146,8 @@ unsafe extern "C" fn cuLinkAddData_v2(
         let linker = LINKERS.get(linker)?;
         Status::INVALID_VALUE.unless(KINDS.contains(&kind) && !data.is_null() && (count == 0 || !options.is_null()))?;
         // SAFETY: the caller passes that many options.
-        Status::INVALID_VALUE
-            .unless((0..count as usize).all(|index| !REFUSED.contains(&unsafe { *options.add(index) })))?;
+        let mut options = (0..count as usize).map(|index| unsafe { *options.add(index) });
+        Status::INVALID_VALUE.unless(!options.any(|option| REFUSED.contains(&option)))?;
         // SAFETY: the caller passes that many bytes.
         let image = unsafe { std::slice::from_raw_parts(data, size) };
         let mut sources = linker.sources.lock();
