@@ -102,8 +102,7 @@ impl HeldUpload {
             unexplained -= 1;
             Some(u64::from_le_bytes(value))
         }));
-        // With no value passed, the slots have told us nothing about the block.
-        unexplained == 0 && slots.iter().any(|&slot| place.block.contains(slot))
+        unexplained == 0
     }
 
     fn is_clean(&self, construct: Construct) -> bool {

@@ -75,6 +75,11 @@ impl Context {
         self.device.info()
     }
 
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     /// The device's place among those of its kind.
     pub fn ordinal(&self) -> usize {
         self.ordinal

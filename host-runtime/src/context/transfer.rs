@@ -130,6 +130,12 @@ impl Context {
         self.settings.transfer.merge_uploads && self.info().shared_with_foreign_code
     }
 
+    /// Whether kernels can use all of a range.
+    pub fn is_accessible(&self, range: Region) -> bool {
+        self.info().reads_host_memory
+            || self.allocation_around(range.start).is_ok_and(|found| found.region.encloses(range))
+    }
+
     fn hold(&self, place: Place, destination: DeviceAddress, source: &[u8]) -> Result<bool> {
         let mut state = self.state.lock();
         let exposed = place.queue.map(|queue| state.schedule.queue(queue).map(|queue| queue.exposed)).transpose()?;

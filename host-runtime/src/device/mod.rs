@@ -125,6 +125,8 @@ pub struct ModuleSource<'a> {
     pub roots: Option<&'a [&'a str]>,
     /// Whether GCC made it, so that its kernels follow GCC's conventions and may be rewritten.
     pub from_gcc: bool,
+    /// Its OpenACC kernels, with the dimensions that the compiler has fixed.
+    pub openacc: &'a [(&'a str, RequestedDims)],
 }
 
 impl ModuleSource<'_> {

@@ -125,6 +125,11 @@ impl Settings {
     pub fn load() -> Result<Self, SettingsError> {
         Ok(Sources::of_process()?.resolve()?.0)
     }
+
+    /// Whether a log, a summary, a timeline or the checker follows the program.
+    pub fn is_observed(&self) -> bool {
+        !self.log.is_empty() || self.summary || self.trace.is_some() || self.check
+    }
 }
 
 impl Default for Settings {

@@ -41,7 +41,7 @@ fn load(name: &str, image: &[u8], log: ErrorLog) -> Result<Handle<Module>> {
     if standalone {
         accept(name, image, log)?;
     }
-    let source = ModuleSource { name, objects: &[image], roots: None, from_gcc: false };
+    let source = ModuleSource { name, objects: &[image], roots: None, from_gcc: false, openacc: &[] };
     let inner = context.device.load(&source).map_err(|error| match error {
         DeviceError::InvalidModule(problem) => log.refuse(Status::INVALID_PTX, problem),
         other => other.into(),
