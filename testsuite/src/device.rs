@@ -107,7 +107,10 @@ pub fn oxacc() -> Result<&'static Path> {
 fn build_oxacc() -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args(["build", "--quiet", "--package", "oxacc", "--message-format", "json-render-diagnostics"]);
-    if !cfg!(debug_assertions) {
+    if cfg!(debug_assertions) {
+        // Only a release build of the command carries the libraries.
+        cargo.args(["--package", "oxacc-plugin", "--package", "oxacc-libcuda"]);
+    } else {
         cargo.arg("--release");
     }
     // Build scripts watch some of the variables that cargo sets for us, and would run again.
