@@ -4,6 +4,7 @@ use bytesize::ByteSize;
 
 use crate::DeviceAddress;
 use crate::device::{DeviceError, KernelFailure, Region};
+use crate::observe::ObserveError;
 use crate::settings::SettingsError;
 
 /// The result of a runtime call.
@@ -18,6 +19,8 @@ pub enum Error {
     Settings(#[from] SettingsError),
     #[error(transparent)]
     Observe(#[from] crate::observe::ObserveError),
+    #[error(transparent)]
+    Observe(#[from] ObserveError),
     #[error(transparent)]
     Device(DeviceError),
     #[error("cuStreamSynchronize error: {failure}{explanation}")]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::context::Context;
 use crate::device::{Backend, DeviceError};
 use crate::settings::{DeviceChoice, Settings};
-use crate::{Error, Result, cpu, cuda};
+use crate::{Error, Result, cpu, cuda, observe};
 
 /// The devices that the settings choose.
 pub struct Platform {
@@ -16,8 +16,11 @@ pub struct Platform {
 }
 
 impl Platform {
-    /// Finds the devices. The checker needs the CPU device, so with it `auto` looks no further.
+    /// Starts the log, the summary and the timeline if the settings ask for them, and finds the devices.
+    ///
+    /// The checker needs the CPU device, so with it `auto` looks no further.
     pub fn select(settings: Settings) -> Result<Self> {
+        observe::start(&settings)?;
         let mut driver_failure = None;
         let gpus = match settings.device {
             DeviceChoice::Cpu => None,
@@ -70,7 +73,7 @@ impl Platform {
         if ordinal >= self.device_count() {
             return Err(Error::NoSuchDevice { ordinal, count: self.device_count() });
         }
-        let device = self.backend.open(ordinal)?;
+        let device = observe::wrap(self.backend.open(ordinal)?, ordinal);
         Ok(Context::new(device, ordinal, self.settings.clone()))
     }
 }

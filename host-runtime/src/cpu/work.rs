@@ -159,7 +159,9 @@ pub(super) fn host_region(bytes: *const [u8]) -> Region {
 /// A fault in the words that NVIDIA's driver has for it, followed by what only this device knows.
 fn kernel_failure(kernel: &Prepared, fault: Fault) -> DeviceError {
     let summary = match fault.kind {
-        FaultKind::IllegalAddress(_) | FaultKind::WildAddress | FaultKind::StackOverflow => "an illegal memory access was encountered",
+        FaultKind::IllegalAddress(_) | FaultKind::WildAddress | FaultKind::StackOverflow => {
+            "an illegal memory access was encountered"
+        }
         FaultKind::MisalignedAddress(_) => "misaligned address",
         FaultKind::BadCall(_) => "invalid program counter",
         _ => "unspecified launch failure",

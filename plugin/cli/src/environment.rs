@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
+use oxacc_runtime::observe;
 use oxacc_runtime::settings::{DeviceChoice, Settings, Sources, variable_name};
 
 use crate::libraries::Libraries;
@@ -40,6 +41,7 @@ impl DeviceOption {
 
 /// The settings that have options of their own.
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     #[command(flatten)]
     device: DeviceOption,
@@ -72,7 +74,9 @@ impl Environment {
             // The program may change its working directory.
             variables.push((variable_name("trace"), path::absolute(trace).context("bad path for --trace")?.into()));
         }
-        let emulated = settings_with(variables.clone())?.device == DeviceChoice::CudaOnCpu;
+        let settings = settings_with(variables.clone())?;
+        observe::check_filter(&settings)?;
+        let emulated = settings.device == DeviceChoice::CudaOnCpu;
         let libraries = Libraries::find()?;
         let folders =
             [libraries.plugin_folder()].into_iter().chain(emulated.then(|| libraries.driver_folder())).collect();

@@ -3,7 +3,7 @@
 #[cfg_attr(carries_libraries, path = "carried.rs")]
 #[cfg_attr(not(carries_libraries), path = "beside.rs")]
 mod source;
-#[cfg(any(carries_libraries, test))]
+#[cfg_attr(not(carries_libraries), allow(dead_code))]
 mod unpack;
 
 use std::path::PathBuf;
