@@ -18,8 +18,6 @@ pub enum Error {
     #[error(transparent)]
     Settings(#[from] SettingsError),
     #[error(transparent)]
-    Observe(#[from] crate::observe::ObserveError),
-    #[error(transparent)]
     Observe(#[from] ObserveError),
     #[error(transparent)]
     Device(DeviceError),
