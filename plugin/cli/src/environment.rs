@@ -29,7 +29,6 @@ impl DeviceOption {
     }
 
     /// The settings for using the device in this process.
-    #[expect(dead_code, reason = "for the subcommands that open a device")]
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = settings_with(self.variable())?;
         if settings.device == DeviceChoice::CudaOnCpu && settings.cuda.library.is_relative() {

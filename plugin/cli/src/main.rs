@@ -1,6 +1,7 @@
 //! The `oxacc` command. Each subcommand is a module with its `Options` and a `run`.
 
 mod environment;
+mod launch;
 mod libraries;
 mod run;
 
@@ -17,6 +18,8 @@ enum Command {
     Run(run::Options),
     /// Print the environment that `run` sets, as shell exports
     Env(environment::Options),
+    /// Run a hand-written kernel
+    Launch(launch::Options),
 }
 
 const EXAMPLES: &str = "\
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(options) => run::run(options),
         Command::Env(options) => environment::run(&options),
+        Command::Launch(options) => launch::run(&options),
     };
     result.unwrap_or_else(|error| {
         // A reader such as `head` has merely seen enough.

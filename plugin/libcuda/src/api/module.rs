@@ -121,7 +121,7 @@ extern "C" fn cuModuleGetFunction(function: Out<Handle<Function>>, module: Handl
         if module.standalone {
             // NVIDIA's driver has compiled a kernel by now, and programs time their first launch. We compile for one
             // block size at a time, so the nearest we can do is the smallest, which also starts the compiler.
-            context.device.prepare(&kernel, Dim3::new(1, 1, 1))?;
+            context.device.prepare_for(&kernel, Dim3::new(1, 1, 1))?;
         }
         function.set(*known.entry(name.into_owned()).or_insert(FUNCTIONS.add(Function { context, kernel, info })))
     })
