@@ -143,6 +143,7 @@ impl Executor {
                 self.fail(kernel_failure(kernel, *fault));
             }
         });
+        oxacc_machine::system::flush_printed();
     }
 
     fn copy(&self, Transfer { destination, source }: Transfer) {

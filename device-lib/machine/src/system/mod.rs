@@ -5,6 +5,8 @@
 pub mod heap;
 mod printf;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::time::{Duration, SystemTime};
 
 pub use printf::format;
@@ -60,7 +62,19 @@ pub unsafe fn vprintf(template: DeviceAddress, arguments: DeviceAddress, locate:
     unsafe {
         let (text, count) = format(template, arguments, locate);
         libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout);
+        HAS_PRINTED.store(true, Ordering::Relaxed);
         count
+    }
+}
+
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
+
+/// Writes out what kernels have printed, as the driver does when one ends. It must precede the kernel's fault, and
+/// whatever a Fortran host prints next.
+pub fn flush_printed() {
+    if HAS_PRINTED.load(Ordering::Relaxed) && HAS_PRINTED.swap(false, Ordering::Relaxed) {
+        // SAFETY: `stdout` is the C library's own stream.
+        unsafe { libc::fflush(stdout) };
     }
 }
 
