@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use regex_lite::Regex;
 
 use super::Runner;
 use super::directives::Plan;
 use super::report::{Outcome, Verdict};
 use super::selector::Facts;
 use super::sources::{Suite, Test};
+use super::tcl;
 use crate::{Device, Program, Run};
 
 const BUILD: &str = "(test for excess errors)";
@@ -108,12 +108,14 @@ impl<'a> Job<'a> {
         let seconds = plan.timeout.unwrap_or(self.runner.options.timeout) * plan.timeout_factor.unwrap_or(1.0);
         let mut command = self.device.command(program)?;
         command.current_dir(&folder).envs(plan.environment.iter().cloned());
+        // DejaGnu reads through a pipe, which Fortran does not buffer as it does a file.
+        command.env("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
         let finished = command.run_merged(Duration::try_from_secs_f64(seconds)?)?;
 
         let exited_right = !finished.timed_out && finished.status.success() != plan.should_fail;
         let outcome = match &plan.output {
             Some(pattern) if exited_right && !plan.xfail_run => {
-                let expression = Regex::new(&format!("(?s){pattern}")).context("dg-output")?;
+                let expression = tcl::regex(pattern).context("dg-output")?;
                 let verdict = verdict(expression.is_match(&finished.stdout), plan.xfail_output);
                 self.decided(verdict, OUTPUT, &format_args!("expected {pattern:?}\n{finished}"))
             }

@@ -4,6 +4,7 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 use anyhow::{Result, bail};
+use regex_lite::Regex;
 
 /// Splits `text` into words, up to its end or to a closing brace that nothing opened.
 pub fn words(text: &str) -> Result<Vec<String>> {
@@ -71,7 +72,25 @@ fn substituted(c: char, rest: &mut Peekable<Chars>) -> char {
 /// Tcl's `string match`, for `*` and `?`.
 pub fn glob_matches(pattern: &str, text: &str) -> bool {
     let expression = regex_lite::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
-    regex_lite::Regex::new(&format!("^{expression}$")).is_ok_and(|expression| expression.is_match(text))
+    Regex::new(&format!("^{expression}$")).is_ok_and(|expression| expression.is_match(text))
+}
+
+/// Compiles one of Tcl's regular expressions, in which `.` matches a newline and `[` may stand bare in a class.
+pub fn regex(pattern: &str) -> Result<Regex> {
+    let (mut translated, mut in_class) = (String::from("(?s)"), false);
+    let mut chars = pattern.chars();
+    while let Some(c) = chars.next() {
+        if c == '[' && in_class {
+            translated.push('\\');
+        }
+        translated.push(c);
+        match c {
+            '\\' => translated.extend(chars.next()),
+            '[' | ']' => in_class = c == '[',
+            _ => {}
+        }
+    }
+    Ok(Regex::new(&translated)?)
 }
 
 #[cfg(test)]
@@ -87,6 +106,11 @@ mod tests {
     #[test]
     fn an_open_word_is_an_error() {
         assert!(words("{ a").is_err() && words("\"a").is_err());
+    }
+
+    #[test]
+    fn a_class_may_hold_a_bracket() {
+        assert!(regex(r"^\[a.->[[0-9]+]$").unwrap().is_match("[a\n->[12]"));
     }
 
     #[test]
