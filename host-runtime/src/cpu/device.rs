@@ -85,7 +85,7 @@ impl CpuDevice {
     }
 
     /// Readies a kernel for blocks of one size now, so that its first launch with them is prompt.
-    pub fn prepare(&self, kernel: &Kernel, block: crate::Dim3) -> Result<()> {
+    pub fn prepare_for(&self, kernel: &Kernel, block: crate::Dim3) -> Result<()> {
         kernel.get::<CpuKernel>().prepared(&*self.engine, block).map(drop)
     }
 

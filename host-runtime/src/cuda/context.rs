@@ -17,8 +17,6 @@ pub(super) struct Context {
     handle: OnceLock<Called<CUcontext>>,
     /// Whether we hold a reference to the primary context, once `handle` is set.
     is_primary: bool,
-    /// Whether it was current before we came, and so is the program's to remove.
-    was_current: bool,
 }
 
 impl Context {
@@ -26,9 +24,9 @@ impl Context {
     pub fn open(driver: &'static Driver, device: CUdevice) -> Called<Arc<Self>> {
         if let Some(current) = usable_current(driver, device) {
             let is_primary = retain_if_primary(driver, device, current)?;
-            return Ok(Arc::new(Self { driver, device, handle: Ok(current).into(), is_primary, was_current: true }));
+            return Ok(Arc::new(Self { driver, device, handle: Ok(current).into(), is_primary }));
         }
-        let context = Arc::new(Self { driver, device, handle: OnceLock::new(), is_primary: true, was_current: false });
+        let context = Arc::new(Self { driver, device, handle: OnceLock::new(), is_primary: true });
         let background = Arc::downgrade(&context);
         // Without the thread, the first use creates the context.
         sync::spawn("oxacc-context".to_owned(), move || background.upgrade().map(|context| context.handle().is_ok()))
@@ -87,10 +85,12 @@ impl Drop for Context {
         let Some(&Ok(handle)) = self.handle.get().filter(|_| self.is_primary) else { return };
         // SAFETY: we hold a reference to the primary context, and everything of ours in it is gone.
         unsafe {
-            if !self.was_current && current(self.driver).is_ok_and(|current| current == handle) {
+            self.driver.cuDevicePrimaryCtxRelease(self.device).ok();
+            // While CUDA code holds the context too, it may count on its being current.
+            let is_gone = primary_is_active(self.driver, self.device).is_ok_and(|active| !active);
+            if is_gone && current(self.driver).is_ok_and(|current| current == handle) {
                 self.driver.cuCtxSetCurrent(CUcontext::default()).ok();
             }
-            self.driver.cuDevicePrimaryCtxRelease(self.device).ok();
         }
     }
 }
@@ -135,12 +135,17 @@ fn usable_current(driver: &'static Driver, device: CUdevice) -> Option<CUcontext
     Some(handle)
 }
 
+fn primary_is_active(driver: &'static Driver, device: CUdevice) -> Called<bool> {
+    // SAFETY: it only stores two numbers.
+    Ok(output(|active| unsafe { driver.cuDevicePrimaryCtxGetState(device, &mut 0, active) })? != 0)
+}
+
 /// Takes a reference if `handle` is the primary context, so that it outlives the program's own.
 fn retain_if_primary(driver: &'static Driver, device: CUdevice, handle: CUcontext) -> Called<bool> {
     // SAFETY: the device came from `cuDeviceGet`, and the release undoes the retain before it.
     unsafe {
         // Retaining an inactive one would create it.
-        if output(|active| driver.cuDevicePrimaryCtxGetState(device, &mut 0, active))? == 0 {
+        if !primary_is_active(driver, device)? {
             return Ok(false);
         }
         let is_primary = output(|primary| driver.cuDevicePrimaryCtxRetain(primary, device))? == handle;
