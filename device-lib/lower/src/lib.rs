@@ -21,6 +21,7 @@ mod problem;
 mod program;
 mod scope;
 mod signature;
+pub mod spelling;
 mod variable;
 
 use oxacc_ir::Module;

@@ -7,6 +7,7 @@ use oxacc_ptx::{Diagnostic, Source, Span, ast};
 use rustc_hash::FxHashMap;
 
 use crate::problem::Result;
+use crate::spelling::{SYSTEM_CALLS, meaning, signature_of};
 use crate::{function, signature, variable};
 
 /// What a name at module scope stands for.
@@ -41,7 +42,7 @@ pub(crate) fn lower(linked: &ast::Module, sources: &[Source]) -> std::result::Re
     for item in &linked.items {
         match item {
             ast::Item::File(file) => {
-                drop(program.files.insert(file.index, program.module.files.push(file.path.clone())))
+                program.files.insert(file.index, program.module.files.push(file.path.clone()));
             }
             ast::Item::Variable(it) if it.linkage != Some(ast::Linkage::Extern) || it.is_dynamic_shared() => {
                 let id = program.add_variable(it, it.name.to_string()).map_err(|problem| problem.at(it.span))?;
@@ -53,7 +54,7 @@ pub(crate) fn lower(linked: &ast::Module, sources: &[Source]) -> std::result::Re
                 program.globals.insert(&it.name, Global::Function(id));
                 functions.push((id, it));
             }
-            ast::Item::Function(it) if let Some(call) = signature::system_call(&it.name) => {
+            ast::Item::Function(it) if let Some(call) = meaning(SYSTEM_CALLS, &it.name) => {
                 program.globals.entry(&it.name).or_insert(Global::System(call));
             }
             _ => {}
@@ -101,7 +102,7 @@ impl Program<'_> {
 }
 
 fn wrapper(name: &str, call: SystemCall) -> Function {
-    let (parameters, returns) = signature::of_system_call(call);
+    let (parameters, returns) = signature_of(call);
     let mut function = Function::new(format!("{name}$wrapper"), parameters, returns);
     let (entry, arguments) = (function.entry, function.params().to_vec());
     let mut b = oxacc_ir::Builder::new(&mut function, entry);

@@ -3,7 +3,7 @@
 //! A scalar travels as a value. An array or vector travels as the local address of the caller's copy, and such a
 //! result as the address of the caller's space for it, ahead of the other arguments.
 
-use oxacc_ir::{Function, KernelInfo, KernelParameter, SystemCall, Type};
+use oxacc_ir::{Function, KernelInfo, KernelParameter, Type};
 use oxacc_ptx::ast;
 
 use crate::problem::{Result, invalid, unsupported};
@@ -85,24 +85,4 @@ pub(crate) fn declare(source: &ast::Function) -> Result<Function> {
         }
     }
     Ok(Function::new_kernel(source.name.as_str(), info))
-}
-
-pub(crate) fn system_call(name: &str) -> Option<SystemCall> {
-    Some(match name {
-        "vprintf" => SystemCall::Vprintf,
-        "malloc" => SystemCall::Malloc,
-        "free" => SystemCall::Free,
-        "__assertfail" => SystemCall::AssertFail,
-        _ => return None,
-    })
-}
-
-pub(crate) fn of_system_call(call: SystemCall) -> (&'static [Type], Type) {
-    use Type::{I32, I64, Void};
-    match call {
-        SystemCall::Vprintf => (&[I64, I64], I32),
-        SystemCall::Malloc => (&[I64], I64),
-        SystemCall::Free => (&[I64], Void),
-        SystemCall::AssertFail => (&[I64, I64, I32, I64, I64], Void),
-    }
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter, Result, Write};
 
 use crate::ast::{
-    Function, Initializer, Instruction, Item, Linkage, Literal, Location, Module, Operand, Signature, Statement,
+    File, Function, Initializer, Instruction, Item, Linkage, Literal, Location, Module, Operand, Signature, Statement,
     SymbolAddress, Target, Variable, Version,
 };
 
@@ -58,9 +58,15 @@ impl Display for Module {
             Item::Function(function) => writeln!(f, "{function}"),
             Item::Variable(variable) => writeln!(f, "{variable};"),
             Item::Alias(alias) => writeln!(f, ".alias {}, {};", alias.name, alias.target),
-            Item::File(file) => writeln!(f, ".file {} {}", file.index, quoted(&file.path)),
+            Item::File(file) => writeln!(f, "{file}"),
             Item::Pragma(text) => writeln!(f, ".pragma {};", quoted(text)),
         })
+    }
+}
+
+impl Display for File {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        write!(f, ".file {} {}", self.index, quoted(&self.path))
     }
 }
 

@@ -8,6 +8,7 @@ use super::decode::{BITS, FLOATS, INTEGERS, Inst, WORDS};
 use super::float::is_float;
 use crate::function::Lowering;
 use crate::problem::Result;
+use crate::spelling::FLOAT_CONDITIONS;
 
 /// Each condition, on signed operands and on unsigned ones.
 const INT_CONDITIONS: &[(&str, [IntCondition; 2])] = {
@@ -23,26 +24,6 @@ const INT_CONDITIONS: &[(&str, [IntCondition; 2])] = {
         ("ls", [LeU, LeU]),
         ("hi", [GtU, GtU]),
         ("hs", [GeU, GeU]),
-    ]
-};
-
-const FLOAT_CONDITIONS: &[(&str, FloatCondition)] = {
-    use FloatCondition::*;
-    &[
-        ("eq", Eq),
-        ("ne", Ne),
-        ("lt", Lt),
-        ("le", Le),
-        ("gt", Gt),
-        ("ge", Ge),
-        ("equ", EqU),
-        ("neu", NeU),
-        ("ltu", LtU),
-        ("leu", LeU),
-        ("gtu", GtU),
-        ("geu", GeU),
-        ("num", Ordered),
-        ("nan", Unordered),
     ]
 };
 

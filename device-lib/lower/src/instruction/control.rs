@@ -8,7 +8,7 @@ use crate::function::Lowering;
 use crate::problem::{Result, invalid};
 use crate::program::Global;
 use crate::scope::Binding;
-use crate::signature;
+use crate::{signature, spelling};
 
 /// What a call calls, and the types that it takes and gives.
 struct Callee {
@@ -114,7 +114,7 @@ impl<'a> Lowering<'_, 'a> {
     fn direct(&self, name: &str) -> Result<Callee> {
         match self.program.globals.get(name) {
             Some(&Global::System(call)) => {
-                let (parameters, returns) = signature::of_system_call(call);
+                let (parameters, returns) = spelling::signature_of(call);
                 Ok(Callee { op: Op::CallSystem(call), parameters: parameters.to_vec(), returns })
             }
             Some(&Global::Function(id)) => {

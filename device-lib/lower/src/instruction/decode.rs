@@ -5,6 +5,7 @@ use oxacc_ptx::ast::{Instruction, Operand, Type};
 use smallvec::SmallVec;
 
 use crate::problem::{Result, invalid, unsupported};
+use crate::spelling::{ROUNDINGS, meaning};
 
 pub(super) const INTEGERS: &[Type] = &[Type::U16, Type::U32, Type::U64, Type::S16, Type::S32, Type::S64];
 pub(super) const WORDS: &[Type] = &[Type::U32, Type::S32];
@@ -41,7 +42,7 @@ impl<'a> Inst<'a> {
 
     /// Takes the first modifier that is in `table`.
     pub fn choice<T: Copy>(&mut self, table: &[(&str, T)]) -> Option<T> {
-        self.take(|text| table.iter().find(|(name, _)| *name == text).map(|&(_, value)| value))
+        self.take(|text| meaning(table, text))
     }
 
     /// As [`Self::choice`], where the instruction must have one.
@@ -55,13 +56,7 @@ impl<'a> Inst<'a> {
 
     /// Takes `.rn`, `.rz`, `.rm` or `.rp`, followed by `suffix`.
     pub fn rounding(&mut self, suffix: &str) -> Option<Rounding> {
-        self.take(|text| match text.strip_suffix(suffix)? {
-            "rn" => Some(Rounding::Nearest),
-            "rz" => Some(Rounding::Zero),
-            "rm" => Some(Rounding::Down),
-            "rp" => Some(Rounding::Up),
-            _ => None,
-        })
+        self.take(|text| meaning(ROUNDINGS, text.strip_suffix(suffix)?))
     }
 
     /// Takes the next type, which must be in one of the `allowed` lists.

@@ -11,12 +11,13 @@ mod integer;
 mod memory;
 mod warp;
 
-use oxacc_ir::{FloatOp, IntOp, Terminator};
+use oxacc_ir::{IntOp, Terminator};
 use oxacc_ptx::ast::Instruction;
 
 use self::decode::Inst;
 use crate::function::Lowering;
 use crate::problem::Result;
+use crate::spelling::{FLOAT_OPS, meaning};
 
 impl<'a> Lowering<'_, 'a> {
     /// Lowers one instruction under its guard.
@@ -47,7 +48,10 @@ impl<'a> Lowering<'_, 'a> {
 
     /// The instructions that only compute, so that a guard needs no branch. `None` for any other.
     fn computation(&mut self, inst: &mut Inst<'a>) -> Option<Result> {
-        if let Some(op) = float_op(inst) {
+        let mnemonic = if inst.mnemonic == "mad" { "fma" } else { inst.mnemonic };
+        if inst.is_float()
+            && let Some(op) = meaning(FLOAT_OPS, mnemonic)
+        {
             return Some(self.float(inst, op));
         }
         Some(match inst.mnemonic {
@@ -121,31 +125,4 @@ impl<'a> Lowering<'_, 'a> {
             _ => inst.refuse(),
         }
     }
-}
-
-fn float_op(inst: &Inst) -> Option<FloatOp> {
-    if !inst.is_float() {
-        return None;
-    }
-    Some(match inst.mnemonic {
-        "add" => FloatOp::Add,
-        "sub" => FloatOp::Sub,
-        "mul" => FloatOp::Mul,
-        "div" => FloatOp::Div,
-        "fma" | "mad" => FloatOp::Fma,
-        "min" => FloatOp::Min,
-        "max" => FloatOp::Max,
-        "copysign" => FloatOp::CopySign,
-        "neg" => FloatOp::Neg,
-        "abs" => FloatOp::Abs,
-        "sqrt" => FloatOp::Sqrt,
-        "rcp" => FloatOp::Reciprocal,
-        "rsqrt" => FloatOp::ReciprocalSqrt,
-        "sin" => FloatOp::Sin,
-        "cos" => FloatOp::Cos,
-        "tanh" => FloatOp::Tanh,
-        "lg2" => FloatOp::Log2,
-        "ex2" => FloatOp::Exp2,
-        _ => return None,
-    })
 }

@@ -8,6 +8,7 @@ use super::decode::{Inst, WORDS};
 use super::memory::combining_op;
 use crate::function::Lowering;
 use crate::problem::Result;
+use crate::spelling::{SHUFFLES, VOTES};
 
 impl<'a> Lowering<'_, 'a> {
     /// The first `N` operands, and the lanes that take part: the last operand with `.sync`, or else the active ones.
@@ -22,8 +23,7 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     pub(super) fn shfl(&mut self, inst: &mut Inst<'a>) -> Result {
-        use ShuffleMode::{Butterfly, Down, Index, Up};
-        let mode = inst.required(&[("up", Up), ("down", Down), ("bfly", Butterfly), ("idx", Index)])?;
+        let mode = inst.required(SHUFFLES)?;
         let (ty, ([d, a, b, c], members)) = (inst.ty(&[&[B32]])?, self.with_members(inst)?);
         let [a, b, c] = self.read_all([a, b, c], ty)?;
         let value = self.b.inst(Op::Shuffle(mode), Type::I32, &[a, b, c, members]);
@@ -48,9 +48,8 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     pub(super) fn vote(&mut self, inst: &mut Inst<'a>) -> Result {
-        use VoteMode::{All, Any, Ballot, Uniform};
-        let mode = inst.required(&[("all", All), ("any", Any), ("uni", Uniform), ("ballot", Ballot)])?;
-        let (name, ty) = if mode == Ballot { (B32, Type::I32) } else { (Pred, Type::Bool) };
+        let mode = inst.required(VOTES)?;
+        let (name, ty) = if mode == VoteMode::Ballot { (B32, Type::I32) } else { (Pred, Type::Bool) };
         let (_, ([d, a], members)) = (inst.ty(&[&[name]])?, self.with_members(inst)?);
         let a = self.read(a, Pred)?;
         let result = self.b.inst(Op::Vote(mode), ty, &[a, members]);

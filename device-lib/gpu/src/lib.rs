@@ -1,0 +1,93 @@
+//! Turns a program's PTX into PTX that runs faster on a GPU, and a [`Plan`] for launching each kernel.
+//!
+//! Every program is linked into one module. An OpenACC program is then lowered to the IR, passed through the list in
+//! the `rewrites` module, and emitted again. If it cannot be lowered or emitted, it is only linked.
+//!
+//! A rewritten kernel computes what the original does, except for the order of a reduction. Beyond what the PTX manual
+//! promises, the rewrites rely on three of GCC's conventions and no others:
+//!
+//! - A kernel's one parameter points to a table of words that nothing writes while it runs.
+//! - It is launched on `(gangs, 1, 1)` blocks of `(vector, workers, 1)` threads, where `vector` is a multiple of 32,
+//!   and all lanes of a warp reach each of its warp-wide instructions.
+//! - `__oacc_bcast` carries values from one thread to others, with barriers between the stores and the loads.
+
+#![forbid(unsafe_code)]
+
+mod analysis;
+mod edit;
+mod emit;
+mod options;
+mod plan;
+mod report;
+mod rewrites;
+mod stack;
+mod target;
+
+use oxacc_ptx::ast::{self, Item};
+pub use oxacc_ptx::{Error, Keep, Source};
+
+pub use self::options::{Gpu, OpenAccKernel, Options, Rewrite, Rewrites, UnknownRewrite};
+pub use self::plan::{Launch, Plan, ValueSlot};
+pub use self::report::{Outcome, Report};
+pub use self::stack::Stack;
+use self::target::Target;
+
+/// A program that is ready for the driver.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// One module of PTX.
+    pub ptx: String,
+    /// The stack that its kernels need.
+    pub stack: Stack,
+    /// Its kernels.
+    pub kernels: Vec<Kernel>,
+    /// Why an OpenACC program was only linked.
+    pub not_rewritten: Option<String>,
+}
+
+/// A kernel of a [`Compiled`] program.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// Its symbol.
+    pub name: String,
+    /// How to launch it. Without a plan it takes the parameters and the shape that it always did.
+    pub plan: Option<Plan>,
+    /// What each rewrite did to it.
+    pub report: Report,
+}
+
+/// Links `sources`, and rewrites the kernels that `options` lists.
+pub fn compile(sources: &[Source], keep: Keep, options: &Options) -> Result<Compiled, Error> {
+    let mut linked = oxacc_ptx::link(sources, keep)?;
+    let stack = Stack::of(&linked);
+    let wanted = !options.openacc.is_empty() && options.rewrites.without(Rewrite::Link) != Rewrites::none();
+    let not_rewritten = match wanted.then(|| rewrite(&linked, sources, options)) {
+        Some(Ok((ptx, kernels))) => return Ok(Compiled { ptx, stack, kernels, not_rewritten: None }),
+        Some(Err(reason)) => Some(reason),
+        None => None,
+    };
+    hide_functions(&mut linked);
+    let unchanged =
+        |kernel: &ast::Function| Kernel { name: kernel.name.to_string(), plan: None, report: Report::default() };
+    Ok(Compiled { ptx: linked.to_string(), stack, kernels: linked.kernels().map(unchanged).collect(), not_rewritten })
+}
+
+fn rewrite(linked: &ast::Module, sources: &[Source], options: &Options) -> Result<(String, Vec<Kernel>), String> {
+    let mut module = oxacc_lower::lower_linked(linked, sources).map_err(|error| error.to_string())?;
+    let target = Target::choose(linked, &module, options.gpu);
+    let kernels = rewrites::run(&mut module, options, target);
+    let ptx = emit::emit(module, target).map_err(|error| error.to_string())?;
+    Ok((ptx, kernels))
+}
+
+/// Makes the device functions local, so that the driver need not keep a copy of one that it has inlined.
+fn hide_functions(linked: &mut ast::Module) {
+    for item in &mut linked.items {
+        if let Item::Function(function) = item
+            && !function.is_kernel
+            && function.linkage != Some(ast::Linkage::Extern)
+        {
+            function.linkage = None;
+        }
+    }
+}
