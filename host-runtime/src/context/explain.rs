@@ -4,11 +4,14 @@ use oxacc_machine::FaultKind;
 
 use super::{Context, Kernel, Owner};
 use crate::device::KernelFailure;
+use crate::observe::{Variable, source_name};
 use crate::table::Entry;
 use crate::{DeviceAddress, Error, Fault, Result, host};
 
 /// An address this close to an allocation's end probably overran it.
 const NEAR: usize = 1 << 20;
+/// Parts of the paths at which GCC's device libraries were built, which mean nothing on the user's machine.
+const DEVICE_LIBRARIES: [&str; 4] = ["/newlib/", "/libgfortran/", "/libgomp/config/", "/libgcc/"];
 
 impl Context {
     /// Does some work that may bring a kernel's fault to light. The caller does not hold the lock.
@@ -43,7 +46,10 @@ impl Context {
         let what = match before {
             Some((entry, offset)) if offset < entry.region().size => format!("{offset} bytes into {}", name(entry)),
             _ if address.0 < 4096 => "a null pointer, or a member or element of one".to_owned(),
-            _ if host::is_mapped(address.0 as usize) && !state.memory.holds(address) => "a host address".to_owned(),
+            _ if host::is_mapped(address.0 as usize) && !state.memory.holds(address) => {
+                let name = Variable::at(address.0 as usize, usize::MAX).map(|variable| format!(", that of {variable}"));
+                format!("a host address{}", name.unwrap_or_default())
+            }
             Some((entry, offset)) if offset - entry.region().size < NEAR => {
                 format!("{} bytes past the end of {}", offset - entry.region().size, name(entry))
             }
@@ -55,15 +61,22 @@ impl Context {
 
     fn culprit(&self, failure: &KernelFailure, running: Option<&Kernel>) -> String {
         let mut line = match &failure.kernel {
-            Some(kernel) => format!("Kernel {kernel} failed"),
+            Some(symbol) if let Some(kernel) = running.filter(|kernel| kernel.name() == symbol) => {
+                format!("Kernel {} failed", kernel.title)
+            }
+            Some(symbol) => format!("Kernel {} failed", source_name(symbol)),
             None => match &self.suspects(running)[..] {
                 [] => "A kernel that CUDA code launched failed".to_owned(),
                 [only] => format!("Kernel {only} failed"),
                 several => format!("One of the kernels {} failed", several.join(", ")),
             },
         };
-        if let Some(place) = &failure.place {
-            line += &format!(" at {place}");
+        match &failure.place {
+            Some(place) if DEVICE_LIBRARIES.iter().any(|folder| place.contains(folder)) => {
+                line += &format!(" inside GCC's library ({})", place.rsplit('/').next().unwrap_or(place));
+            }
+            Some(place) => line += &format!(" at {place}"),
+            None => {}
         }
         if let Some(fault) = &failure.fault {
             line += &format!(" in {}: {fault}", position(fault));
@@ -77,11 +90,7 @@ impl Context {
             Some(number @ 0..) => format!("{kernel} (async {number})"),
             _ => format!("{kernel} (async)"),
         });
-        let running = running.map(|kernel| match &kernel.info.source {
-            Some((file, line)) => format!("{} ({file}:{line})", kernel.name),
-            None => kernel.name().to_owned(),
-        });
-        queued.chain(running).collect()
+        queued.chain(running.map(|kernel| kernel.title.to_string())).collect()
     }
 
     fn advice(&self, fault: Option<&Fault>) -> String {

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Context, Owner};
 use crate::device::{self, Dims, KernelInfo, ModuleSource, Region, RequestedDims};
+use crate::observe::KernelName;
 use crate::{DeviceAddress, Error, Result, host};
 
 /// A loaded module. Give it to [`Context::unload`] when it is no longer needed.
@@ -29,6 +30,8 @@ impl Image {
 pub struct Kernel {
     pub(super) handle: device::Kernel,
     pub(super) name: Arc<str>,
+    /// Its name and place in the source, for messages.
+    pub(super) title: Arc<str>,
     pub(super) info: KernelInfo,
     /// The device's last answer about default dimensions.
     pub(super) dims: Mutex<Option<(RequestedDims, Dims)>>,
@@ -72,6 +75,7 @@ impl Context {
         Ok(self.device.kernel(&image.module, name)?.map(|(handle, info)| Kernel {
             handle,
             name: name.into(),
+            title: KernelName::new(name, &info).to_string().into(),
             info,
             dims: Mutex::default(),
             resident: Mutex::default(),

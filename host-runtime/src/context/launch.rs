@@ -117,7 +117,7 @@ impl Context {
         let launched = unsafe { self.device.launch(launch, stream.as_ref()) };
         if let Some(queue) = queue {
             launched?;
-            self.state.lock().schedule.submit(queue, Some(&kernel.name));
+            self.state.lock().schedule.submit(queue, Some(&kernel.title));
             return Ok(());
         }
         let finished = launched.and_then(|()| self.device.synchronize(None));

@@ -24,6 +24,7 @@ use std::{io, thread};
 
 pub use log::LogFormat;
 pub use names::source_name;
+pub(crate) use names::{KernelName, Variable};
 use parking_lot::Mutex;
 pub use timeline::merge;
 
