@@ -6,14 +6,14 @@
 use std::arch::asm;
 use std::cell::Cell;
 use std::mem::MaybeUninit;
-use std::sync::Once;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Once, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{hint, io, ptr};
 
-use rustix::thread::futex;
+use rustix::thread::{CpuSet, futex};
 
 use crate::device::{DeviceError, Result};
 
@@ -25,6 +25,21 @@ const YIELD_EVERY: Duration = Duration::from_micros(10);
 const DISPLACED: Duration = Duration::from_micros(20);
 /// Kernels keep their locals and call frames on these stacks. Only the pages that they touch cost memory.
 const STACK_BYTES: usize = 64 << 20;
+
+static CORES: OnceLock<CpuSet> = OnceLock::new();
+
+/// Names the cores that oxacc's threads run on. Otherwise they have those of the thread that starts them.
+pub fn use_cores(cores: &[usize]) {
+    let mut set = CpuSet::new();
+    cores.iter().filter(|&&core| core < CpuSet::MAX_CPU).for_each(|&core| set.set(core));
+    CORES.set(set).ok();
+}
+
+/// Calls `ask` on a thread that has the cores of ours.
+pub(crate) fn on_our_cores<T: Send + 'static>(ask: fn() -> T) -> T {
+    let thread = CORES.get().and_then(|_| spawn("oxacc-cores".to_owned(), ask).ok());
+    thread.and_then(|thread| thread.join().ok()).unwrap_or_else(ask)
+}
 
 /// Starts a thread that takes none of the program's signals, whose handlers expect the program's own threads.
 pub(crate) fn spawn<T: Send + 'static>(
@@ -42,6 +57,9 @@ pub(crate) fn spawn<T: Send + 'static>(
         libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
     }
     let thread = thread::Builder::new().name(name).stack_size(STACK_BYTES).spawn(|| {
+        if let Some(cores) = CORES.get() {
+            rustix::thread::sched_setaffinity(None, cores).ok();
+        }
         let _floats = StandardFloats::enter();
         body()
     });

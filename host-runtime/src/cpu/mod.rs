@@ -28,6 +28,7 @@ pub(crate) use team::Team;
 
 use crate::device::{Backend, Device, DeviceInfo, Result};
 use crate::settings::{EngineChoice, Settings};
+pub use crate::sync::use_cores;
 
 /// The CPU devices that `settings` ask for.
 pub fn backend(settings: &Settings) -> Result<Box<dyn Backend>> {
@@ -36,7 +37,7 @@ pub fn backend(settings: &Settings) -> Result<Box<dyn Backend>> {
 
 /// How many threads this process should keep busy: its cores, less what other MPI ranks need of them.
 pub fn available_threads() -> usize {
-    host::threads()
+    crate::sync::on_our_cores(host::threads)
 }
 
 /// The CPU devices of a process. They share its threads, and divide its memory.

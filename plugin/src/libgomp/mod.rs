@@ -5,6 +5,7 @@
 
 pub mod abi;
 pub mod library;
+mod places;
 pub mod profiling;
 
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -63,6 +64,9 @@ impl Libgomp {
                 RELEASES.into_iter().rfind(|abi| library.has(abi.first_to_have)).ok_or(Unknown::Older)?
             }
         };
+        if let Some(cores) = library.and_then(places::cores) {
+            oxacc_runtime::cpu::use_cores(&cores);
+        }
         macro_rules! find {
             ($name:literal) => {
                 // SAFETY: each field has the type that libgomp's headers give the function.
