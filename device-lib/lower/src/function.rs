@@ -142,11 +142,12 @@ impl<'a> Lowering<'_, 'a> {
         let binding = match (source.space, source.range) {
             (Reg, _) if !source.dimensions.is_empty() => return invalid("registers cannot form an array"),
             (Reg, None) => Binding::new_registers(self.b.function, value_type(source.ty)?, source.lanes),
-            (Reg, Some(count)) => {
-                let range = Range { count, ty: value_type(source.ty)?, lanes: source.lanes };
+            (space, Some(count)) if space == Reg || (space == Param && scalar_type(source)?.is_some()) => {
+                let range =
+                    Range { count, ty: value_type(source.ty)?, lanes: source.lanes, are_parameters: space == Param };
                 return self.scopes.bind_range(&source.name, range);
             }
-            (_, Some(_)) => return unsupported("a range of names for anything but registers"),
+            (_, Some(_)) => return unsupported("a range of names for variables in memory"),
             (Param, None) if let Some(ty) = scalar_type(source)? => {
                 Binding::ScalarParameter(self.b.function.registers.push(ty))
             }

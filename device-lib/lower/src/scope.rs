@@ -41,6 +41,8 @@ pub(crate) struct Range {
     pub count: u32,
     pub ty: Type,
     pub lanes: u8,
+    /// These are scalars in `.param`.
+    pub are_parameters: bool,
 }
 
 #[derive(Default)]
@@ -77,7 +79,11 @@ impl<'a> Scopes<'a> {
             }
             let (prefix, digits) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
             let range = scope.ranges.get(prefix).filter(|range| digits.parse().is_ok_and(|n: u32| n < range.count))?;
-            let binding = Binding::new_registers(function, range.ty, range.lanes);
+            let binding = if range.are_parameters {
+                Binding::ScalarParameter(function.registers.push(range.ty))
+            } else {
+                Binding::new_registers(function, range.ty, range.lanes)
+            };
             scope.names.insert(name, binding);
             Some(binding)
         })

@@ -32,7 +32,7 @@ pub(crate) fn declare(source: &ast::Variable, name: String) -> Result<Variable> 
         other => return unsupported(format!("a `.{}` variable outside a function", other.name())),
     };
     if source.range.is_some() {
-        return unsupported("a range of names for anything but registers");
+        return unsupported("a range of names for variables in memory");
     }
     value_type(source.ty)?;
     let Extent { size, align } = extent(source)?;
