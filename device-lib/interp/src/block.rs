@@ -79,7 +79,9 @@ impl<'a> BlockRunner<'a> {
         self.start(block)?;
         while let Some(stuck) = self.warps.iter().position(|warp| !warp.live.is_empty()) {
             let mut moved = false;
-            for index in 0..self.warps.len() {
+            // Warp 0 goes last. GCC's code lets it overwrite the broadcast buffer soon after a barrier, and counts on
+            // the others having read it by then.
+            for index in (0..self.warps.len()).rev() {
                 if self.machine.launch.cancelled.load(Relaxed) {
                     return Err(self.machine.block_fault(FaultKind::Cancelled));
                 }
