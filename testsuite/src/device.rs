@@ -64,6 +64,8 @@ impl Device {
         command.env("ACC_DEVICE_TYPE", "nvidia");
         match self {
             Self::Interpreter => command.env("OXACC_CPU_ENGINE", "interpreter"),
+            // A rewrite that the driver refuses is a failure here.
+            Self::CudaOnCpu | Self::Cuda => command.env("OXACC_CUDA_FALL_BACK", "false"),
             Self::StockOnCpu => command.env("LD_LIBRARY_PATH", driver_folder()?),
             Self::Host => command.env("ACC_DEVICE_TYPE", "host").env("OMP_TARGET_OFFLOAD", "disabled"),
             _ => &mut command,

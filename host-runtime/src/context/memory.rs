@@ -194,6 +194,11 @@ impl Context {
         if let Some(block) = self.grow(Cut::exact(size))? {
             return Ok(block);
         }
+        if self.device.make_room(size)?
+            && let Some(block) = self.grow(Cut::exact(size))?
+        {
+            return Ok(block);
+        }
         let MemoryUse { live, allocations, .. } = self.memory_use();
         Err(Error::OutOfMemory { asked: size, free: self.free_memory()?, live, allocations })
     }

@@ -11,7 +11,9 @@ use super::driver::{
 };
 use super::gpu::Gpu;
 use super::kernel::CudaKernel;
-use super::module::{CudaModule, Loader};
+use super::loader::{Loader, Target};
+use super::module::CudaModule;
+use super::stack::StackLimit;
 use super::staging::Staging;
 use super::stream::{Clock, CudaEvent, CudaStream, INLINE_BYTES};
 use crate::DeviceAddress;
@@ -27,6 +29,7 @@ pub(super) struct CudaDevice {
     gpu: Gpu,
     loader: Arc<Loader>,
     staging: Option<Staging>,
+    stack: StackLimit,
     clock: Clock,
     default_stream: CudaStream,
     context: Arc<Context>,
@@ -35,7 +38,7 @@ pub(super) struct CudaDevice {
 impl CudaDevice {
     pub fn new(gpu: Gpu, context: Arc<Context>, loader: Arc<Loader>, staging: Option<Staging>) -> Self {
         let default_stream = CudaStream::borrow(&context, CUstream::default());
-        Self { gpu, loader, staging, clock: Clock::default(), default_stream, context }
+        Self { gpu, loader, staging, stack: StackLimit::default(), clock: Clock::default(), default_stream, context }
     }
 
     fn stream<'a>(&'a self, stream: Option<&'a Stream>) -> &'a CudaStream {
@@ -84,6 +87,10 @@ impl Device for CudaDevice {
         // SAFETY: it only stores an address.
         let address = output(|address| unsafe { driver.cuMemAlloc(address, size) });
         unless(Status::OUT_OF_MEMORY, address)?.map(DeviceAddress).ok_or(DeviceError::OutOfMemory)
+    }
+
+    fn make_room(&self, size: usize) -> Result<bool> {
+        Ok(self.stack.give_way(&self.context, &self.gpu, size.saturating_sub(self.free_memory()?))?)
     }
 
     unsafe fn free(&self, region: Region) -> Result<()> {
@@ -193,7 +200,8 @@ impl Device for CudaDevice {
     }
 
     fn load(&self, source: &ModuleSource<'_>) -> Result<Module> {
-        Ok(Module::new(Arc::new(self.loader.load(source, &self.gpu, &self.context)?)))
+        let target = Target { gpu: &self.gpu, context: &self.context, stack: &self.stack };
+        Ok(Module::new(Arc::new(self.loader.load(source, target)?)))
     }
 
     fn kernel(&self, module: &Module, name: &str) -> Result<Option<(Kernel, KernelInfo)>> {

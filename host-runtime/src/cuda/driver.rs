@@ -52,6 +52,7 @@ pub(super) type CUdeviceptr = u64;
 pub(super) enum DeviceAttribute {
     ClockRate = 13,
     MultiprocessorCount = 16,
+    MaxThreadsPerMultiprocessor = 39,
     ComputeCapabilityMajor = 75,
     ComputeCapabilityMinor = 76,
     MaxRegistersPerMultiprocessor = 82,
@@ -190,6 +191,7 @@ driver! {
     cuCtxPushCurrent _v2(context: CUcontext);
     cuCtxPopCurrent _v2(context: *mut CUcontext);
     cuCtxGetDevice(device: *mut CUdevice);
+    cuCtxGetLimit(value: *mut usize, limit: c_int);
     cuCtxSetLimit(limit: c_int, value: usize);
     cuCtxSynchronize();
 

@@ -2,6 +2,8 @@
 
 use std::ffi::CStr;
 
+use oxacc_ptx::ast::Version;
+
 use super::driver::{CUdevice, Called, DeviceAttribute, Driver, output};
 use crate::device::DeviceInfo;
 
@@ -12,10 +14,25 @@ pub(super) struct Gpu {
     /// The 90 of `sm_90`.
     pub architecture: u32,
     pub multiprocessors: u32,
+    threads_per_multiprocessor: u32,
     pub registers_per_multiprocessor: u32,
 }
 
 impl Gpu {
+    /// How many threads it holds at once.
+    pub fn resident_threads(&self) -> usize {
+        (self.multiprocessors * self.threads_per_multiprocessor).max(1) as usize
+    }
+
+    /// What the rewrites need to know of it.
+    pub fn target(&self) -> oxacc_gpu::Gpu {
+        // CUDA 11.4 reads PTX 7.4, and so on, except that 12.6 brought no new version.
+        let (major, minor) = (self.driver_version / 1000, self.driver_version % 1000 / 10);
+        let newest_ptx =
+            Version { major: major.saturating_sub(4), minor: minor - u32::from(major == 12 && minor >= 6) };
+        oxacc_gpu::Gpu { sm: self.architecture, newest_ptx, multiprocessors: self.multiprocessors }
+    }
+
     pub fn query(driver: &'static Driver, device: CUdevice) -> Called<Self> {
         let attribute = |which| {
             // SAFETY: it only stores a number.
@@ -48,6 +65,7 @@ impl Gpu {
             architecture: 10 * attribute(DeviceAttribute::ComputeCapabilityMajor)?
                 + attribute(DeviceAttribute::ComputeCapabilityMinor)?,
             multiprocessors: attribute(DeviceAttribute::MultiprocessorCount)?,
+            threads_per_multiprocessor: attribute(DeviceAttribute::MaxThreadsPerMultiprocessor)?,
             registers_per_multiprocessor: attribute(DeviceAttribute::MaxRegistersPerMultiprocessor)?,
         })
     }

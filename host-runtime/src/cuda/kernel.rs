@@ -3,6 +3,8 @@
 use std::ptr;
 use std::sync::Arc;
 
+use oxacc_gpu::Plan;
+
 use super::driver::{
     CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE, CU_LAUNCH_PARAM_END, CUfunction, Called,
     FunctionAttribute, output,
@@ -10,8 +12,8 @@ use super::driver::{
 use super::gpu::Gpu;
 use super::module::CudaModule;
 use super::stream::CudaStream;
-use crate::LaunchShape;
-use crate::device::{Arguments, Dims, KernelInfo, Launch, RequestedDims, Result};
+use crate::device::{Arguments, DeviceError, Dims, KernelInfo, Launch, RequestedDims, Result, ValueSlot};
+use crate::{DeviceAddress, LaunchShape};
 
 const WARP: u32 = 32;
 /// A worker of several warps needs a barrier of its own, and the gang takes one of the sixteen.
@@ -20,6 +22,8 @@ const MAX_WIDE_WORKERS: u32 = 15;
 pub(super) struct CudaKernel {
     module: Arc<CudaModule>,
     function: CUfunction,
+    /// How to launch it, if it was rewritten.
+    plan: Option<Plan>,
 }
 
 impl CudaKernel {
@@ -30,10 +34,12 @@ impl CudaKernel {
             output(|function| unsafe { driver.cuModuleGetFunction(function, module.handle, name.as_ptr()) })
         })?;
         let Some(function) = found else { return Ok(None) };
-        let kernel = Self { module: Arc::clone(module), function };
+        let kernel = Self { module: Arc::clone(module), function, plan: module.plans.get(name).cloned() };
+        let value_slots = kernel.plan.iter().flat_map(Plan::value_slots);
         let info = KernelInfo {
             max_threads_per_block: kernel.attribute(FunctionAttribute::MaxThreadsPerBlock)?,
             parameters: module.parameters.get(name).cloned(),
+            value_slots: value_slots.map(|slot| ValueSlot { index: slot.index, size: slot.size }).collect(),
             ..KernelInfo::default()
         };
         Ok(Some((kernel, info)))
@@ -72,11 +78,28 @@ impl CudaKernel {
     /// # Safety
     /// As for [`crate::device::Device::launch`].
     pub unsafe fn launch(&self, launch: &Launch<'_>, stream: &CudaStream) -> Result<()> {
-        // SAFETY: the caller vouches for the arguments.
-        let start = |parameters: &[u8]| unsafe { self.start(launch.shape, parameters, stream) };
-        Ok(match launch.arguments {
-            Arguments::Packed(parameters) => start(parameters),
-            Arguments::Table(table) => stream.with_table(table.bytes(), |address| start(&address.0.to_le_bytes())),
+        // SAFETY: the caller vouches for the arguments, and a plan lays them out as its kernel expects.
+        let start = |shape, parameters: &[u8]| unsafe { self.start(shape, parameters, stream) };
+        let Launch { shape, default_gangs, .. } = *launch;
+        Ok(match (launch.arguments, &self.plan) {
+            (Arguments::Packed(parameters), None) => start(shape, parameters),
+            (Arguments::Table(table), None) => stream.with_table(table.bytes(), |at| start(shape, &at.0.to_le_bytes())),
+            (Arguments::Table(table), Some(plan)) => {
+                let launch = oxacc_gpu::Launch { shape, slots: table.slots, values: table.values, default_gangs };
+                let start = |table| {
+                    let mut parameters = Vec::new();
+                    plan.parameters(&launch, table, &mut parameters);
+                    start(plan.shape(&launch), &parameters)
+                };
+                if plan.needs_table(table.slots.len()) {
+                    stream.with_table(table.bytes(), start)
+                } else {
+                    start(DeviceAddress::NULL)
+                }
+            }
+            (Arguments::Packed(_), Some(_)) => {
+                return Err(DeviceError::InvalidLaunch("an OpenACC kernel takes a table of arguments".to_owned()));
+            }
         }?)
     }
 

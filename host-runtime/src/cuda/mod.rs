@@ -6,7 +6,7 @@
 //! | `driver` | The driver's functions and errors |
 //! | `context` | Sharing the context with the program's CUDA code |
 //! | `gpu` | A GPU's properties |
-//! | `module`, `jit` | From PTX to loaded code: rewrites, the cache, the driver's compiler |
+//! | `loader`, `jit`, `module`, `stack` | From PTX to loaded code: rewrites, the cache, the driver's compiler |
 //! | `kernel` | Launches and their default dimensions |
 //! | `stream` | Streams, events and small uploads |
 //! | `staging` | Large copies |
@@ -17,7 +17,9 @@ mod driver;
 mod gpu;
 mod jit;
 mod kernel;
+mod loader;
 mod module;
+mod stack;
 mod staging;
 mod stream;
 
@@ -27,7 +29,7 @@ use self::context::Context;
 use self::device::CudaDevice;
 use self::driver::{Driver, Status, output};
 use self::gpu::Gpu;
-use self::module::Loader;
+use self::loader::Loader;
 use self::staging::Staging;
 use crate::cpu::{self, Team};
 use crate::device::{Backend, Device, Result};

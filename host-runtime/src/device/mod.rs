@@ -163,6 +163,12 @@ pub trait Device: Send + Sync {
     /// Allocates `size` bytes (never 0), aligned to [`ALLOCATION_ALIGNMENT`].
     fn allocate(&self, size: usize) -> Result<DeviceAddress>;
 
+    /// The last resort when `size` bytes cannot be allocated: gives up memory that the device holds only in case it is
+    /// needed. Returns whether another try may succeed.
+    fn make_room(&self, _size: usize) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Releases a whole allocation.
     ///
     /// # Safety

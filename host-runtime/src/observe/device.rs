@@ -297,6 +297,10 @@ impl Device for Observed {
         self.inner.info()
     }
 
+    fn make_room(&self, size: usize) -> Result<bool> {
+        self.inner.make_room(size)
+    }
+
     fn free_memory(&self) -> Result<usize> {
         self.inner.free_memory()
     }

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 pub use bytesize::ByteSize;
 pub use cache::CacheSettings;
 pub use layers::{Entry, Origin, SettingsError, Sources, variable_name};
+use oxacc_gpu::Rewrites;
 use serde::{Deserialize, Deserializer};
 
 /// The text of `config.toml`.
@@ -98,6 +99,9 @@ pub enum EngineChoice {
 #[expect(missing_docs, reason = "config.toml describes each key")]
 pub struct CudaSettings {
     pub library: PathBuf,
+    #[serde(deserialize_with = "rewrites")]
+    pub disable_rewrites: Rewrites,
+    pub fall_back: bool,
 }
 
 /// The `[libcuda]` table.
@@ -141,4 +145,9 @@ impl Default for Settings {
 /// Reads a path, taking the empty string for none.
 fn optional_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
     Ok(Some(PathBuf::deserialize(deserializer)?).filter(|path| !path.as_os_str().is_empty()))
+}
+
+/// Reads a list of rewrites, with commas between them.
+fn rewrites<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Rewrites, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
 }

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use oxacc_runtime::cpu::CpuDevice;
-use oxacc_runtime::device::{self, Device, EventKind, StreamKind};
+use oxacc_runtime::device::{self, Device, EventKind, Region, StreamKind};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -22,8 +22,10 @@ pub struct Context {
     /// The `CUdevice`.
     pub gpu: i32,
     pub device: CpuDevice,
-    /// The stack size, the `printf` buffer and the heap, by `CUlimit`. They are recorded but bound nothing.
+    /// The stack size, the `printf` buffer and the heap, by `CUlimit`. They bound nothing.
     pub limits: Mutex<[usize; 3]>,
+    /// Memory that stands for the stacks that a card sets aside once their size is chosen.
+    pub stacks: Mutex<Option<Region>>,
     /// The CPU device's own default stream runs work on the caller, which would hide a missing wait.
     default_stream: device::Stream,
     order: Mutex<Order>,
@@ -51,7 +53,8 @@ impl Context {
         let default_stream = device.create_stream(StreamKind::Independent)?;
         let order = Mutex::new(Order { unjoined: Vec::new(), scratch: device.create_event(EventKind::Ordering)? });
         let limits = Mutex::new([1 << 10, 1 << 20, 8 << 20]);
-        Ok(CONTEXTS.add_as(handle, Self { handle, gpu, device, limits, default_stream, order }))
+        Ok(CONTEXTS
+            .add_as(handle, Self { handle, gpu, device, limits, stacks: Mutex::default(), default_stream, order }))
     }
 
     /// Waits for the context's work, and releases everything in it.

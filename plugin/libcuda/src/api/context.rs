@@ -2,8 +2,9 @@
 
 use std::ffi::{c_int, c_uint};
 
-use oxacc_runtime::device::Device;
+use oxacc_runtime::device::{Device, Region};
 
+use super::device::THREADS_PER_MULTIPROCESSOR;
 use crate::context::{CONTEXTS, Context, with_stack};
 use crate::driver::{Driver, call};
 use crate::ffi::Out;
@@ -92,10 +93,23 @@ extern "C" fn cuCtxGetLimit(value: Out<usize>, limit: c_uint) -> Status {
 extern "C" fn cuCtxSetLimit(limit: c_uint, value: usize) -> Status {
     const STACK_SIZE: c_uint = 0;
     call("cuCtxSetLimit", |_| {
-        Status::INVALID_VALUE.unless(limit != STACK_SIZE || value <= 512 << 10)?;
-        *Context::current()?.limits.lock().get_mut(limit as usize).ok_or(Status::UNSUPPORTED_LIMIT)? = value;
+        let context = Context::current()?;
+        if limit == STACK_SIZE {
+            set_aside_stacks(&context, value)?;
+        }
+        *context.limits.lock().get_mut(limit as usize).ok_or(Status::UNSUPPORTED_LIMIT)? = value;
         Ok(())
     })
+}
+
+fn set_aside_stacks(Context { device, stacks, .. }: &Context, bytes: usize) -> Result {
+    Status::INVALID_VALUE.unless(bytes <= 512 << 10)?;
+    let size = bytes.max(1) * device.threads() * THREADS_PER_MULTIPROCESSOR as usize;
+    let mut stacks = stacks.lock();
+    // SAFETY: the memory is only counted, and never used.
+    stacks.take().map_or(Ok(()), |old| unsafe { device.free(old) })?;
+    *stacks = Some(Region { start: device.allocate(size)?, size });
+    Ok(())
 }
 
 #[unsafe(no_mangle)]
