@@ -1,6 +1,7 @@
 //! The `oxacc` command. Each subcommand is a module with its `Options` and a `run`.
 
 mod environment;
+mod install;
 mod launch;
 mod libraries;
 mod run;
@@ -20,6 +21,8 @@ enum Command {
     Env(environment::Options),
     /// Run a hand-written kernel
     Launch(launch::Options),
+    /// Install a relocatable copy, with its libraries, manual pages, completions and module file
+    Install(install::Options),
 }
 
 const EXAMPLES: &str = "\
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         Command::Run(options) => run::run(options),
         Command::Env(options) => environment::run(&options),
         Command::Launch(options) => launch::run(&options),
+        Command::Install(options) => install::run(&options),
     };
     result.unwrap_or_else(|error| {
         // A reader such as `head` has merely seen enough.
