@@ -8,9 +8,9 @@
 static const int constant[4] = {1, 2, 3, 4};
 static char host[1024];
 
-static void trap(int queue) {
+__attribute__((noipa)) static void trap(int queue) {
 #pragma acc parallel num_gangs(1) async(queue)
-  __builtin_trap();
+  if (queue < 100) __builtin_trap();
 }
 
 int main(int argc, char **argv) {

@@ -7,16 +7,17 @@
 #pragma omp requires reverse_offload
 #endif
 
-static int twice(int x) { return 2 * x; }
+int twice(int x) { return 2 * x; }
+static int where(void) { return omp_is_initial_device() ? 1 : 2; }
 static int constructed;
 #pragma omp declare target(constructed)
 #if __GNUC__ >= 14
-#pragma omp declare target to(twice) indirect
+#pragma omp declare target enter(twice) indirect
 #endif
 
 #if __GNUC__ >= 15
 #pragma omp begin declare target
-__attribute__((constructor)) void construct(void) { constructed = omp_is_initial_device() ? 1 : 2; }
+__attribute__((constructor)) void construct(void) { constructed = where(); }
 #pragma omp end declare target
 #endif
 
@@ -27,12 +28,14 @@ int main(void) {
   assert(value == 4);
 
 #if __GNUC__ >= 13
-  omp_set_num_teams(2);
+#pragma omp target map(from : value)
+  value = omp_get_device_num() + 1;
+  assert(value == 1);
 #pragma omp target map(value)
   {
     int local = 10;
 #pragma omp target device(ancestor : 1) map(local)
-    local += omp_is_initial_device();
+    local += where();
     value = local;
   }
   assert(value == 11);

@@ -26,7 +26,7 @@ static void aliased(int queue) {
   struct holder h = {&x};
 #pragma acc data copy(sum) copyin(h)
   {
-#pragma acc parallel copyin(x) attach(h.pointer) present(h, sum) num_gangs(1) async(queue)
+#pragma acc parallel copyin(x, h.pointer[:1]) present(sum) num_gangs(1) async(queue)
     sum = x + *h.pointer;
     acc_wait_all();
   }
