@@ -8,6 +8,7 @@ use super::driver::{CUdevice, Called, DeviceAttribute, Driver, output};
 use crate::device::DeviceInfo;
 
 pub(super) struct Gpu {
+    pub device: CUdevice,
     pub info: DeviceInfo,
     /// The driver's CUDA release: 12040 for 12.4.
     pub driver_version: u32,
@@ -33,7 +34,9 @@ impl Gpu {
         oxacc_gpu::Gpu { sm: self.architecture, newest_ptx, multiprocessors: self.multiprocessors }
     }
 
-    pub fn query(driver: &'static Driver, device: CUdevice) -> Called<Self> {
+    pub fn query(driver: &'static Driver, ordinal: usize) -> Called<Self> {
+        // SAFETY: it only stores a handle.
+        let device = output(|device| unsafe { driver.cuDeviceGet(device, ordinal.try_into().unwrap_or(-1)) })?;
         let attribute = |which| {
             // SAFETY: it only stores a number.
             output(|value| unsafe { driver.cuDeviceGetAttribute(value, which, device) }).map(i32::cast_unsigned)
@@ -60,6 +63,7 @@ impl Gpu {
             reads_host_memory: attribute(DeviceAttribute::PageableMemoryAccess)? != 0,
         };
         Ok(Self {
+            device,
             info,
             driver_version,
             architecture: 10 * attribute(DeviceAttribute::ComputeCapabilityMajor)?

@@ -52,7 +52,7 @@ impl Loader {
         });
         Ok(Self {
             cache: settings.cache.open(),
-            rewrites: Rewrites::all().without(settings.cuda.disable_rewrites),
+            rewrites: settings.cuda.rewrites(),
             fall_back: settings.cuda.fall_back,
             level: level.map_err(DeviceError::Unavailable)?,
             stack: stack.transpose().map_err(DeviceError::Unavailable)?,

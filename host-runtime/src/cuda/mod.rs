@@ -37,16 +37,27 @@ use crate::settings::Settings;
 
 /// The GPUs, or `None` if there is no driver or it has none. It fails if a driver is installed but does not work.
 pub fn backend(settings: &Settings) -> Result<Option<Box<dyn Backend>>> {
-    let Some(driver) = Driver::open(&settings.cuda.library)? else { return Ok(None) };
-    // SAFETY: no flags are defined, and the second call only stores a number.
-    let devices = match unsafe { driver.cuInit(0).and_then(|()| output(|count| driver.cuDeviceGetCount(count))) } {
-        Ok(0) => return Ok(None),
-        Err(failure) if matches!(failure.status, Status::NO_DEVICE | Status::STUB_LIBRARY) => return Ok(None),
-        count => count? as usize,
-    };
+    let Some((driver, devices)) = find_gpus(settings)? else { return Ok(None) };
     let copiers =
         settings.transfer.stage.then(|| Arc::new(Team::new(cpu::available_threads().min(staging::MAX_THREADS))));
     Ok(Some(Box::new(CudaBackend { driver, devices, loader: Arc::new(Loader::new(settings)?), copiers })))
+}
+
+/// What code is rewritten for on the first GPU, if there is one. It creates no context.
+pub fn first_gpu(settings: &Settings) -> Result<Option<oxacc_gpu::Gpu>> {
+    let Some((driver, _)) = find_gpus(settings)? else { return Ok(None) };
+    Ok(Some(Gpu::query(driver, 0)?.target()))
+}
+
+/// The driver and how many GPUs it has, unless that is none.
+fn find_gpus(settings: &Settings) -> Result<Option<(&'static Driver, usize)>> {
+    let Some(driver) = Driver::open(&settings.cuda.library)? else { return Ok(None) };
+    // SAFETY: no flags are defined, and the second call only stores a number.
+    match unsafe { driver.cuInit(0).and_then(|()| output(|count| driver.cuDeviceGetCount(count))) } {
+        Ok(0) => Ok(None),
+        Err(failure) if matches!(failure.status, Status::NO_DEVICE | Status::STUB_LIBRARY) => Ok(None),
+        count => Ok(Some((driver, count? as usize))),
+    }
 }
 
 struct CudaBackend {
@@ -63,11 +74,9 @@ impl Backend for CudaBackend {
     }
 
     fn open(&self, ordinal: usize) -> Result<Arc<dyn Device>> {
-        // SAFETY: it only stores a handle.
-        let device = output(|device| unsafe { self.driver.cuDeviceGet(device, ordinal.try_into().unwrap_or(-1)) })?;
         // The questions come first, as the driver may keep them waiting while it creates a context.
-        let gpu = Gpu::query(self.driver, device)?;
-        let context = Context::open(self.driver, device)?;
+        let gpu = Gpu::query(self.driver, ordinal)?;
+        let context = Context::open(self.driver, gpu.device)?;
         let staging = self.copiers.clone().map(|team| Staging::new(&context, team));
         Ok(Arc::new(CudaDevice::new(gpu, context, Arc::clone(&self.loader), staging)))
     }

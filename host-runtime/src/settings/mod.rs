@@ -104,6 +104,13 @@ pub struct CudaSettings {
     pub fall_back: bool,
 }
 
+impl CudaSettings {
+    /// The rewrites that are switched on.
+    pub fn rewrites(&self) -> Rewrites {
+        Rewrites::all().without(self.disable_rewrites)
+    }
+}
+
 /// The `[libcuda]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
