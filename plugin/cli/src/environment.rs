@@ -28,9 +28,14 @@ impl DeviceOption {
         self.device.as_ref().map(|device| (variable_name("device"), device.into()))
     }
 
+    /// All that the user has said about the settings, this option included.
+    pub fn sources(&self) -> Result<Sources> {
+        sources_with(self.variable())
+    }
+
     /// The settings for using the device in this process.
     pub fn settings(&self) -> Result<Settings> {
-        let mut settings = settings_with(self.variable())?;
+        let mut settings = self.sources()?.resolve()?.0;
         if settings.device == DeviceChoice::CudaOnCpu && settings.cuda.library.is_relative() {
             settings.cuda.library = Libraries::find()?.driver();
         }
@@ -73,7 +78,7 @@ impl Environment {
             // The program may change its working directory.
             variables.push((variable_name("trace"), path::absolute(trace).context("bad path for --trace")?.into()));
         }
-        let settings = settings_with(variables.clone())?;
+        let settings = sources_with(variables.clone())?.resolve()?.0;
         observe::check_filter(&settings)?;
         let emulated = settings.device == DeviceChoice::CudaOnCpu;
         let libraries = Libraries::find()?;
@@ -83,10 +88,10 @@ impl Environment {
     }
 }
 
-fn settings_with(variables: impl IntoIterator<Item = (String, OsString)>) -> Result<Settings> {
+fn sources_with(variables: impl IntoIterator<Item = (String, OsString)>) -> Result<Sources> {
     let mut sources = Sources::of_process()?;
     sources.variables.extend(variables);
-    Ok(sources.resolve()?.0)
+    Ok(sources)
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {

@@ -2,8 +2,10 @@
 
 mod environment;
 mod install;
+mod info;
 mod launch;
 mod libraries;
+mod merge;
 mod run;
 
 use std::io::{self, Write};
@@ -19,6 +21,10 @@ enum Command {
     Run(run::Options),
     /// Print the environment that `run` sets, as shell exports
     Env(environment::Options),
+    /// Show the devices and settings, and whether a program would offload
+    Info(info::Options),
+    /// Join the timelines of several processes into one
+    Merge(merge::Options),
     /// Run a hand-written kernel
     Launch(launch::Options),
     /// Install a relocatable copy, with its libraries, manual pages, completions and module file
@@ -36,6 +42,8 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(options) => run::run(options),
         Command::Env(options) => environment::run(&options),
+        Command::Info(options) => info::run(&options),
+        Command::Merge(options) => merge::run(&options),
         Command::Launch(options) => launch::run(&options),
         Command::Install(options) => install::run(&options),
     };
