@@ -52,6 +52,8 @@ pub struct Kernel {
     pub name: String,
     /// How to launch it. Without a plan it takes the parameters and the shape that it always did.
     pub plan: Option<Plan>,
+    /// The stack that each of its threads needs.
+    pub stack: Stack,
     /// What each rewrite did to it.
     pub report: Report,
 }
@@ -59,25 +61,37 @@ pub struct Kernel {
 /// Links `sources`, and rewrites the kernels that `options` lists.
 pub fn compile(sources: &[Source], keep: Keep, options: &Options) -> Result<Compiled, Error> {
     let mut linked = oxacc_ptx::link(sources, keep)?;
-    let stack = Stack::of(&linked);
+    let describe = |(kernel, stack): (&ast::Function, _)| Kernel {
+        name: kernel.name.to_string(),
+        plan: None,
+        stack,
+        report: Report::default(),
+    };
+    let mut kernels: Vec<_> = linked.kernels().zip(Stack::of_kernels(&linked)).map(describe).collect();
+    let stack = Stack::covering(kernels.iter().map(|kernel| kernel.stack));
     let wanted = !options.openacc.is_empty() && options.rewrites.without(Rewrite::Link) != Rewrites::none();
-    let not_rewritten = match wanted.then(|| rewrite(&linked, sources, options)) {
-        Some(Ok((ptx, kernels))) => return Ok(Compiled { ptx, stack, kernels, not_rewritten: None }),
+    let not_rewritten = match wanted.then(|| rewrite(&linked, sources, options, &mut kernels)) {
+        Some(Ok(ptx)) => return Ok(Compiled { ptx, stack, kernels, not_rewritten: None }),
         Some(Err(reason)) => Some(reason),
         None => None,
     };
     hide_functions(&mut linked);
-    let unchanged =
-        |kernel: &ast::Function| Kernel { name: kernel.name.to_string(), plan: None, report: Report::default() };
-    Ok(Compiled { ptx: linked.to_string(), stack, kernels: linked.kernels().map(unchanged).collect(), not_rewritten })
+    Ok(Compiled { ptx: linked.to_string(), stack, kernels, not_rewritten })
 }
 
-fn rewrite(linked: &ast::Module, sources: &[Source], options: &Options) -> Result<(String, Vec<Kernel>), String> {
+/// Gives the rewritten PTX, and only then gives `kernels` their plans and reports.
+fn rewrite(
+    linked: &ast::Module,
+    sources: &[Source],
+    options: &Options,
+    kernels: &mut [Kernel],
+) -> Result<String, String> {
     let mut module = oxacc_lower::lower_linked(linked, sources).map_err(|error| error.to_string())?;
     let target = Target::choose(linked, &module, options.gpu);
-    let kernels = rewrites::run(&mut module, options, target);
+    let results = rewrites::run(&mut module, options, target);
     let ptx = emit::emit(module, target).map_err(|error| error.to_string())?;
-    Ok((ptx, kernels))
+    kernels.iter_mut().zip(results).for_each(|(kernel, result)| (kernel.plan, kernel.report) = result);
+    Ok(ptx)
 }
 
 /// Makes the device functions local, so that the driver need not keep a copy of one that it has inlined.

@@ -25,44 +25,49 @@ struct Frame {
 }
 
 impl Stack {
-    /// The most that any kernel of a linked module needs.
-    pub fn of(linked: &Module) -> Self {
-        let functions: Vec<_> = linked.functions().filter(|function| function.body.is_some()).collect();
-        let frames = frames(linked, &functions);
-        let mut stack = Self { bytes: 0, is_bounded: true };
-        let (mut depths, mut entered) = (vec![None; frames.len()], vec![false; frames.len()]);
-        for (root, _) in functions.iter().enumerate().filter(|(_, function)| function.is_kernel) {
-            let mut path = vec![(root, frames[root].callees.iter())];
-            while let Some((index, callees)) = path.last_mut() {
-                match callees.next() {
-                    Some(&callee) if !std::mem::replace(&mut entered[callee], true) => {
-                        path.push((callee, frames[callee].callees.iter()));
-                    }
-                    Some(&callee) => stack.is_bounded &= depths[callee].is_some(),
-                    None => {
-                        let frame = &frames[*index];
-                        let below = frame.callees.iter().filter_map(|&callee| depths[callee]).max().unwrap_or(0);
-                        depths[*index] = Some(frame.bytes.saturating_add(below));
-                        stack.is_bounded &= !frame.allocates;
-                        path.pop();
-                    }
-                }
-            }
-            stack.bytes = stack.bytes.max(depths[root].unwrap_or(0));
-        }
-        stack
+    const EMPTY: Self = Self { bytes: 0, is_bounded: true };
+
+    /// Enough for each of `stacks`.
+    pub(crate) fn covering(stacks: impl IntoIterator<Item = Self>) -> Self {
+        let cover = |a: Self, b: Self| Self { bytes: a.bytes.max(b.bytes), is_bounded: a.is_bounded && b.is_bounded };
+        stacks.into_iter().fold(Self::EMPTY, cover)
     }
 
-    /// The bytes of `.local` variables in a function's own frame.
-    pub fn local_bytes(function: &Function) -> u64 {
-        function.body.iter().flatten().fold(0, |bytes: u64, statement| match statement {
-            Statement::Declaration(variable) if variable.space == Space::Local => {
-                let start = bytes.checked_next_multiple_of(variable.alignment().into()).unwrap_or(u64::MAX);
-                start.saturating_add(variable.size().unwrap_or(u64::MAX))
+    /// What each kernel of a linked module needs, in order.
+    pub(crate) fn of_kernels(linked: &Module) -> Vec<Self> {
+        let functions: Vec<_> = linked.functions().filter(|function| function.body.is_some()).collect();
+        let frames = frames(linked, &functions);
+        // A function that has been entered and not yet left can only be met again by recursion.
+        let (mut needs, mut entered) =
+            (vec![Self { is_bounded: false, ..Self::EMPTY }; frames.len()], vec![false; frames.len()]);
+        let need_of = |root: usize| {
+            let mut path = vec![(root, frames[root].callees.iter())];
+            while let Some((index, callees)) = path.last_mut() {
+                if let Some(&callee) = callees.find(|&&callee| !std::mem::replace(&mut entered[callee], true)) {
+                    path.push((callee, frames[callee].callees.iter()));
+                    continue;
+                }
+                let frame = &frames[*index];
+                let Self { bytes, is_bounded } = Self::covering(frame.callees.iter().map(|&callee| needs[callee]));
+                needs[*index] =
+                    Self { bytes: bytes.saturating_add(frame.bytes), is_bounded: is_bounded && !frame.allocates };
+                path.pop();
             }
-            _ => bytes,
-        })
+            needs[root]
+        };
+        (0..functions.len()).filter(|&index| functions[index].is_kernel).map(need_of).collect()
     }
+}
+
+/// The bytes of `.local` variables in a function's own frame.
+fn local_bytes(function: &Function) -> u64 {
+    function.body.iter().flatten().fold(0, |bytes: u64, statement| match statement {
+        Statement::Declaration(variable) if variable.space == Space::Local => {
+            let start = bytes.checked_next_multiple_of(variable.alignment().into()).unwrap_or(u64::MAX);
+            start.saturating_add(variable.size().unwrap_or(u64::MAX))
+        }
+        _ => bytes,
+    })
 }
 
 fn frames(linked: &Module, functions: &[&Function]) -> Vec<Frame> {
@@ -78,8 +83,7 @@ fn frames(linked: &Module, functions: &[&Function]) -> Vec<Frame> {
     }
     let mut frames = Vec::new();
     for function in functions {
-        let mut frame =
-            Frame { bytes: Stack::local_bytes(function).saturating_add(FRAME_ALLOWANCE), ..Frame::default() };
+        let mut frame = Frame { bytes: local_bytes(function).saturating_add(FRAME_ALLOWANCE), ..Frame::default() };
         for statement in function.body.iter().flatten() {
             let Statement::Instruction(instruction) = statement else { continue };
             let mut names = instruction.operands.iter().filter_map(|operand| match operand {

@@ -62,7 +62,8 @@ const KERNEL_PASSES: [(Rewrite, Pass); 7] = [
     (Rewrite::Combine, combine::run),
 ];
 
-pub(crate) fn run(module: &mut Module, options: &Options, target: Target) -> Vec<crate::Kernel> {
+/// Rewrites `module`, and gives the plan and report of each of its kernels in order.
+pub(crate) fn run(module: &mut Module, options: &Options, target: Target) -> Vec<(Option<Plan>, Report)> {
     let is_on = |rewrite| options.rewrites.contains(rewrite);
     let is_buffer = |id: &VariableId| {
         module.variables[*id].space == Space::Shared && module.variables[*id].name.starts_with(BROADCAST_BUFFER)
@@ -113,13 +114,13 @@ pub(crate) fn run(module: &mut Module, options: &Options, target: Target) -> Vec
         }
     }
 
-    let kernels = module.functions.iter().filter(|(_, function)| function.kernel.is_some());
-    let finish = |(id, function): (FunctionId, &Function)| {
+    let kernels = module.functions.keys().filter(|&id| module.functions[id].kernel.is_some());
+    let finish = |id: FunctionId| {
         let mut report = reports[id].clone();
         for (&rewrite, outcome) in calls.below(id).into_iter().flat_map(|callee| &reports[callee]) {
             report.entry(rewrite).or_default().merge(outcome);
         }
-        crate::Kernel { name: function.name.clone(), plan: plans[id].take(), report }
+        (plans[id].take(), report)
     };
     kernels.map(finish).collect()
 }

@@ -18,6 +18,9 @@ use crate::{Diagnostic, Error, Source, Span};
 /// The functions that a device provides, which no module needs to define.
 pub const DEVICE_FUNCTIONS: &[&str] = &["vprintf", "malloc", "free", "__assertfail"];
 
+/// Some distributions turn the stack protector on by default, and it then reaches the device's code.
+const STACK_PROTECTOR_REMEDY: &str = "; devices have no stack protector, so compile with -fno-stack-protector";
+
 /// Which variables stay even if no kernel uses them, so that the host can look them up.
 #[derive(Clone, Copy, Debug)]
 pub enum Keep<'a> {
@@ -126,7 +129,8 @@ impl Linker {
             }
             _ => return Ok(()),
         };
-        Err(Diagnostic::invalid(used_at, format!("undefined symbol: no module defines the {kind} `{name}`")))
+        let remedy = if name.starts_with("__stack_chk_") { STACK_PROTECTOR_REMEDY } else { "" };
+        Err(Diagnostic::invalid(used_at, format!("undefined symbol: no module defines the {kind} `{name}`{remedy}")))
     }
 
     /// A distinct name for each item. Those that are looked up from outside choose first.
