@@ -50,6 +50,8 @@ pub struct Compiled {
 pub struct Kernel {
     /// Its symbol.
     pub name: String,
+    /// Its source file and line, if it was built with `-g`.
+    pub source: Option<(String, u32)>,
     /// How to launch it. Without a plan it takes the parameters and the shape that it always did.
     pub plan: Option<Plan>,
     /// The stack that each of its threads needs.
@@ -63,6 +65,7 @@ pub fn compile(sources: &[Source], keep: Keep, options: &Options) -> Result<Comp
     let mut linked = oxacc_ptx::link(sources, keep)?;
     let describe = |(kernel, stack): (&ast::Function, _)| Kernel {
         name: kernel.name.to_string(),
+        source: linked.source_of(kernel).map(|(path, line)| (path.to_owned(), line)),
         plan: None,
         stack,
         report: Report::default(),

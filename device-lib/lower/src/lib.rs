@@ -36,7 +36,7 @@ pub fn lower(sources: &[Source], keep: Keep) -> Result<Module, Error> {
 
 /// Lowers what [`oxacc_ptx::link`] made of `sources`.
 pub fn lower_linked(linked: &ast::Module, sources: &[Source]) -> Result<Module, Error> {
-    if linked.address_size != 64 {
+    if linked.address_size != Some(64) {
         let message = "this PTX is 32-bit; only `.address_size 64` is supported";
         return Err(Diagnostic::unsupported(linked.header, message).render(sources));
     }

@@ -15,8 +15,8 @@ pub struct Module {
     pub version: Version,
     /// The `.target` directive.
     pub target: Target,
-    /// The width of an address in bits: 32 unless `.address_size` says otherwise.
-    pub address_size: u32,
+    /// The `.address_size` directive. A module without one takes that of the modules that it is linked with, or else 32.
+    pub address_size: Option<u32>,
     /// The last of the directives above.
     pub header: Span,
     /// Everything else, in order.
@@ -32,6 +32,18 @@ impl Module {
     /// The kernels that the module defines.
     pub fn kernels(&self) -> impl Iterator<Item = &Function> {
         self.functions().filter(|function| function.is_kernel && function.body.is_some())
+    }
+
+    /// The file and line of the first `.loc` in one of the module's functions.
+    pub fn source_of(&self, function: &Function) -> Option<(&str, u32)> {
+        let location = function.body.iter().flatten().find_map(|statement| match statement {
+            Statement::Location(location) if location.line != 0 => Some(location),
+            _ => None,
+        })?;
+        self.items.iter().find_map(|item| match item {
+            Item::File(file) if file.index == location.file => Some((file.path.as_str(), location.line)),
+            _ => None,
+        })
     }
 
     /// The variables at module scope.

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSegment};
+use object::{LittleEndian, Object, ObjectKind, ObjectSegment};
 use rustc_hash::FxHashMap;
 
 use crate::Source;
@@ -55,9 +55,10 @@ pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
     let memory = Memory::new(file).map_err(Error::NotElf)?;
     let is_module = |pointer: u64| Some(memory.at(memory.word(pointer)?)?.starts_with(PREAMBLE.as_bytes()));
     let is_header = |&address: &u64| memory.word(address).and_then(is_module) == Some(true);
-    let words = memory.segments.iter().flat_map(|&(start, bytes)| {
-        (0..bytes.len() as u64).step_by(8).map(move |offset| start.wrapping_add(offset) & !7)
-    });
+    let words = memory
+        .with_pointers
+        .iter()
+        .flat_map(|&(start, length)| (0..length).step_by(8).map(move |offset| start.wrapping_add(offset) & !7));
     // In data that nobody made to look like an image, nothing else points to a pointer to PTX.
     words.filter(is_header).map(|header| memory.image(header).ok_or(Error::Damaged)).collect()
 }
@@ -66,6 +67,9 @@ pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
 struct Memory<'a> {
     /// In the order of their addresses.
     segments: Vec<(u64, &'a [u8])>,
+    /// The start and length of the segments that can hold a header. In a relocatable file those are the writable ones,
+    /// which leaves out the table of relocations, with its own pointers to pointers.
+    with_pointers: Vec<(u64, u64)>,
     relocated: FxHashMap<u64, u64>,
     /// How many more bytes may be read as text, so that tables which repeat themselves cannot take long.
     budget: Cell<usize>,
@@ -74,12 +78,15 @@ struct Memory<'a> {
 impl<'a> Memory<'a> {
     fn new(file: &'a [u8]) -> Result<Self, object::Error> {
         let elf = ElfFile64::<LittleEndian>::parse(file)?;
-        let (mut segments, mut unclaimed) = (Vec::new(), file.len());
+        let (mut segments, mut with_pointers, mut unclaimed) = (Vec::new(), Vec::new(), file.len());
         for segment in elf.segments() {
             let bytes = segment.data()?;
             if let Some(rest) = unclaimed.checked_sub(bytes.len()) {
                 unclaimed = rest;
                 segments.push((segment.address(), bytes));
+                if elf.kind() != ObjectKind::Dynamic || segment.permissions().writable() {
+                    with_pointers.push((segment.address(), bytes.len() as u64));
+                }
             }
         }
         segments.sort_unstable_by_key(|&(start, _)| start);
@@ -87,7 +94,7 @@ impl<'a> Memory<'a> {
         let relative = relocations
             .filter(|(_, it)| it.target() == object::RelocationTarget::Absolute && !it.has_implicit_addend());
         let relocated = relative.map(|(address, it)| (address, it.addend().cast_unsigned())).collect();
-        Ok(Self { segments, relocated, budget: Cell::new(2 * file.len()) })
+        Ok(Self { segments, with_pointers, relocated, budget: Cell::new(2 * file.len()) })
     }
 
     /// The bytes from `address` to the end of its segment.

@@ -53,7 +53,8 @@ fn head(signature: &Signature, name: &str) -> impl Display {
 
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        writeln!(f, ".version {}\n.target {}\n.address_size {}\n", self.version, self.target, self.address_size)?;
+        writeln!(f, ".version {}\n.target {}", self.version, self.target)?;
+        self.address_size.map_or(Ok(()), |bits| writeln!(f, ".address_size {bits}\n"))?;
         self.items.iter().try_for_each(|item| match item {
             Item::Function(function) => writeln!(f, "{function}"),
             Item::Variable(variable) => writeln!(f, "{variable};"),

@@ -51,12 +51,13 @@ fn link_modules(modules: Vec<Module>, keep: Keep) -> Result<Module, Diagnostic> 
 
 /// An empty module with the newest version and target among `modules`.
 fn header(modules: &[Module]) -> Result<Module, Diagnostic> {
-    let first = modules.first().ok_or_else(|| Diagnostic::invalid(Span::default(), "there is no PTX to link"))?;
+    let first = modules.iter().find(|module| module.address_size.is_some()).or(modules.first());
+    let first = first.ok_or_else(|| Diagnostic::invalid(Span::default(), "there is no PTX to link"))?;
     let mut linked = Module { target: first.target.clone(), items: Vec::new(), ..*first };
     for module in modules {
-        if module.address_size != first.address_size {
+        if module.address_size.is_some() && module.address_size != first.address_size {
             return Err(Diagnostic::invalid(module.header, "32-bit and 64-bit modules cannot be linked together")
-                .related(first.header, "the first module"));
+                .related(first.header, "the other one"));
         }
         linked.version = linked.version.max(module.version);
         linked.target = linked.target.max(module.target.clone());

@@ -101,6 +101,19 @@ impl<'a> Parser<'a> {
         self.take(Token::Word, "a name").map(Name::new)
     }
 
+    /// A name that a directive may follow with no space, as in the `sm_52.file` of GCC's one-line modules.
+    fn undotted_name(&mut self) -> Result<Name> {
+        if let (Token::Word, Some((name, _))) = (self.token, self.lexer.slice().split_once('.')) {
+            let end = self.lexer.span().start + name.len();
+            self.lexer = Token::lexer(self.lexer.source());
+            self.lexer.bump(end);
+            self.span.end = end as u32;
+            self.advance();
+            return Ok(Name::new(name));
+        }
+        self.name()
+    }
+
     /// One or more of `element`, with commas between them.
     fn separated<T>(&mut self, mut element: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut elements = Vec::new();
@@ -160,12 +173,12 @@ impl Parser<'_> {
         let version = self.version()?;
         let mut header = self.span;
         let target = self.target()?;
-        let mut address_size = 32;
+        let mut address_size = None;
         if self.directive() == Some("address_size") {
             header = self.span;
             self.advance();
-            address_size = self.small()?;
-            if !matches!(address_size, 32 | 64) {
+            address_size = Some(self.small()?);
+            if !matches!(address_size, Some(32 | 64)) {
                 return Err(Diagnostic::invalid(self.previous, "the address size must be 32 or 64"));
             }
         }
@@ -191,7 +204,7 @@ impl Parser<'_> {
             return Err(self.expected("`.target`"));
         }
         let span = self.span;
-        let mut options = self.separated(Self::name)?;
+        let mut options = self.separated(Self::undotted_name)?;
         // The DWARF sections that `debug` announces are not kept.
         options.retain(|option| option != "debug");
         let architecture = options.iter().enumerate().find_map(|(index, option)| {
