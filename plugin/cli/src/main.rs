@@ -1,8 +1,9 @@
 //! The `oxacc` command. Each subcommand is a module with its `Options` and a `run`.
 
 mod environment;
-mod install;
 mod info;
+mod inspect;
+mod install;
 mod launch;
 mod libraries;
 mod merge;
@@ -25,6 +26,8 @@ enum Command {
     Info(info::Options),
     /// Join the timelines of several processes into one
     Merge(merge::Options),
+    /// Show the kernels in a program or PTX file, or their code
+    Inspect(inspect::Options),
     /// Run a hand-written kernel
     Launch(launch::Options),
     /// Install a relocatable copy, with its libraries, manual pages, completions and module file
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Command::Env(options) => environment::run(&options),
         Command::Info(options) => info::run(&options),
         Command::Merge(options) => merge::run(&options),
+        Command::Inspect(options) => inspect::run(&options),
         Command::Launch(options) => launch::run(&options),
         Command::Install(options) => install::run(&options),
     };

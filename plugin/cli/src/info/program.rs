@@ -94,12 +94,16 @@ impl Findings {
 
     /// Loads a file's device code on the first device, as libgomp would. Returns whether there is any.
     fn load(&mut self, path: &Path, bytes: &[u8], devices: &Devices) -> bool {
-        let modules = oxacc_ptx::embedded::modules(bytes);
-        if modules.is_empty() {
-            return false;
-        }
-        let objects: Vec<_> = modules.iter().map(|module| module.text.as_bytes()).collect();
-        let kernels = modules.iter().map(|module| module.text.matches("//:FUNC_MAP").count()).sum::<usize>();
+        let image = match oxacc_ptx::embedded::images(bytes).map(|mut images| images.pop()) {
+            Ok(Some(image)) => image,
+            Ok(None) | Err(oxacc_ptx::embedded::Error::NotElf(_)) => return false,
+            Err(error) => {
+                self.obstacles.push(format!("{}: {error}.", path.display()));
+                return true;
+            }
+        };
+        let objects: Vec<_> = image.sources.iter().map(|module| module.text.as_bytes()).collect();
+        let kernels = image.kernels.len();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         self.facts.push(format!("Device code: {kernels} kernel{} in {name}", if kernels == 1 { "" } else { "s" }));
         let source = ModuleSource { name: &name, objects: &objects, roots: Some(&[]), from_gcc: true, openacc: &[] };
