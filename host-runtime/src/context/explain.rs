@@ -3,7 +3,7 @@
 use oxacc_machine::FaultKind;
 
 use super::{Context, Kernel, Owner};
-use crate::device::KernelFailure;
+use crate::device::{DeviceError, KernelFailure};
 use crate::observe::{Variable, source_name};
 use crate::table::Entry;
 use crate::{DeviceAddress, Error, Fault, Result, host};
@@ -20,13 +20,19 @@ impl Context {
         work().map_err(|error| self.explain(error, None))
     }
 
-    /// Adds what we know to a kernel's fault, given the synchronous kernel that was running. Other errors pass.
+    /// Adds what we know to a fault or a failed link, given the synchronous kernel that was running.
     #[cold]
     pub(super) fn explain(&self, error: Error, running: Option<&Kernel>) -> Error {
+        const CURE: &str = "-fno-stack-protector";
         match error {
             Error::KernelFailed { failure, explanation } if explanation.is_empty() => {
                 let lines = [self.culprit(&failure, running), self.advice(failure.fault.as_ref())];
                 Error::KernelFailed { failure, explanation: lines.map(|line| format!("\n  {line}")).concat() }
+            }
+            // GCC uses the guard without declaring it, so this also comes from the driver's compiler.
+            Error::Device(DeviceError::InvalidModule(text)) if text.contains("__stack_chk_") && !text.contains(CURE) => {
+                let remedy = format!("Devices have no stack protector, which is Ubuntu's default: compile with {CURE}.");
+                DeviceError::InvalidModule(format!("{}\n  {remedy}", text.trim_end())).into()
             }
             other => other,
         }

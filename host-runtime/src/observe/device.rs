@@ -93,6 +93,8 @@ impl Observed {
         let result = call();
         operation.on_host.end = activity::now();
         pending.recorder.views.lock().add(&Activity::Done(&operation));
+        // Once a kernel has faulted, a GPU no longer tells when earlier work ran.
+        pending.collect();
         result
     }
 
@@ -120,7 +122,12 @@ impl Observed {
         }
         operation.on_host.end = activity::now().max(operation.on_host.start + 2);
         match timing {
-            Ok(Some(bracket)) if result.is_ok() => pending.push(operation, bracket),
+            Ok(Some(bracket)) if result.is_ok() => {
+                pending.push(operation, bracket);
+                if stream.is_none() {
+                    pending.collect();
+                }
+            }
             timing => {
                 operation.on_device = (timing.is_ok() && result.is_ok()).then_some(operation.on_host);
                 pending.recorder.views.lock().add(&Activity::Done(&operation));

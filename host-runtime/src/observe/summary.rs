@@ -71,7 +71,8 @@ fn length(span: Range<Nanos>) -> Nanos {
 }
 
 pub fn time(nanos: Nanos) -> String {
-    format!("{:.2?}", Duration::from_nanos(nanos))
+    let decimals = if nanos < 1000 { 0 } else { 2 };
+    format!("{:.decimals$?}", Duration::from_nanos(nanos))
 }
 
 pub fn bytes(count: usize) -> ByteSize {
