@@ -42,10 +42,7 @@ pub(crate) fn on_our_cores<T: Send + 'static>(ask: fn() -> T) -> T {
 }
 
 /// Starts a thread that takes none of the program's signals, whose handlers expect the program's own threads.
-pub(crate) fn spawn<T: Send + 'static>(
-    name: String,
-    body: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
+pub fn spawn<T: Send + 'static>(name: String, body: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
     let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `sigfillset` initialises `blocked` and `pthread_sigmask` initialises `before`.
     unsafe {

@@ -1,10 +1,9 @@
 //! Launches OpenMP `target` regions, in which a team is a block and a thread is a warp with a stack in device memory.
 
-use std::env;
 use std::sync::LazyLock;
 
 use oxacc_runtime::context::{Construct, Context, QueueId};
-use oxacc_runtime::{DeviceAddress, Dim3, LaunchShape};
+use oxacc_runtime::{DeviceAddress, Dim3, LaunchShape, environment};
 
 use crate::boundary::{Error, Result};
 use crate::image::Function;
@@ -17,12 +16,14 @@ const MOST_THREADS: u32 = 32;
 const LOW_LATENCY_VARIABLE: &str = "GOMP_NVPTX_LOWLAT_POOL";
 
 /// The bytes of shared memory from which a team's `omp_alloc` serves low-latency memory.
-static LOW_LATENCY_POOL: LazyLock<Result<u32, String>> = LazyLock::new(|| match env::var(LOW_LATENCY_VARIABLE) {
-    Ok(text) if !text.is_empty() => {
-        text.trim().parse().map_err(|_| format!("{LOW_LATENCY_VARIABLE} is {text:?}, which is not a number of bytes"))
-    }
-    _ => Ok(8 << 10),
-});
+static LOW_LATENCY_POOL: LazyLock<Result<u32, String>> =
+    LazyLock::new(|| match environment::text(LOW_LATENCY_VARIABLE) {
+        Some(text) => text
+            .trim()
+            .parse()
+            .map_err(|_| format!("{LOW_LATENCY_VARIABLE} is {text:?}, which is not a number of bytes")),
+        None => Ok(8 << 10),
+    });
 
 /// What a `target` region asks for.
 #[derive(Clone, Copy, Default)]

@@ -1,6 +1,7 @@
 //! The plugin as a library: what it exports and needs, who can load it, and what it does when it cannot serve.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -101,4 +102,27 @@ fn a_static_libgomp_gets_no_devices_until_its_release_is_named() -> Result<()> {
     expect_failure(&run_bare(&program, &[("OXACC_DEVICE", "cpu")])?, "set OXACC_LIBGOMP_VERSION")?;
     expect_failure(&run_bare(&program, &[("OXACC_LIBGOMP_VERSION", "9")])?, "names GCC 9")?;
     run_bare(&program, &[("OXACC_DEVICE", "cpu"), ("OXACC_LIBGOMP_VERSION", &release)])?.require_success().map(drop)
+}
+
+#[test]
+fn a_setgid_program_ignores_our_variables() -> Result<()> {
+    let search = format!("-Wl,--disable-new-dtags,-rpath,{}", plugin()?.with_file_name("").display());
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let program = folder.path().join("privileged");
+    // Another process copies it, since one that we fork meanwhile would keep a file of ours open for writing.
+    output(Command::new("cp").arg(probe(&[&search])?).arg(&program))?;
+    let run = || Command::new(&program).env("OXACC_DEVICE", "none of them").env("OXACC_CONFIG", "/dev/zero/x").run();
+    expect_failure(&run()?, "cannot read the settings file")?;
+
+    // Root may give it any group, and another user any of their further ones.
+    let groups = output(Command::new("id").arg("-G"))?;
+    let group = groups.split_whitespace().nth(1).unwrap_or("65534").parse()?;
+    if std::os::unix::fs::chown(&program, None, Some(group)).is_err() {
+        eprintln!("skipped: this user cannot make a setgid program");
+        return Ok(());
+    }
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o2755))?;
+    let finished = run()?;
+    ensure!(!finished.stderr.contains("setting"), "{finished}");
+    Ok(())
 }

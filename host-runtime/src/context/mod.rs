@@ -3,7 +3,7 @@
 //! This is the layer that libgomp's calls arrive at, so it deals in addresses and is partly `unsafe`.
 //! [`Accelerator`](crate::Accelerator) is its safe face.
 //!
-//! One lock guards the bookkeeping. It is never held while waiting for the device.
+//! One lock guards the bookkeeping. Apart from issuing a held upload, it is never held while waiting for the device.
 
 mod explain;
 mod held;

@@ -29,11 +29,9 @@ impl CacheSettings {
 
 /// In the user's cache directory or, as a compute node may mount that read-only, among the temporary files.
 fn default_directory() -> PathBuf {
-    let absolute = |name| environment::variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let own = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-    own.map(|own| own.join("oxacc/code")).filter(|own| is_writable(own)).unwrap_or_else(|| {
+    environment::cache_home().map(|own| own.join("oxacc/code")).filter(|own| is_writable(own)).unwrap_or_else(|| {
         let user = rustix::process::geteuid().as_raw();
-        absolute("TMPDIR").unwrap_or_else(|| "/tmp".into()).join(format!("oxacc-code-{user}"))
+        environment::folder("TMPDIR").unwrap_or_else(|| "/tmp".into()).join(format!("oxacc-code-{user}"))
     })
 }
 

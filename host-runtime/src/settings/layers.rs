@@ -11,6 +11,7 @@ use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
 use super::{DEFAULTS, Settings};
+use crate::environment;
 
 const PREFIX: &str = "OXACC_";
 const FILE_VARIABLE: &str = "OXACC_CONFIG";
@@ -78,15 +79,14 @@ pub struct Sources {
 impl Sources {
     /// Reads this process's environment and the file that it names. A setuid program takes neither.
     pub fn of_process() -> Result<Self, SettingsError> {
-        // SAFETY: `getauxval` has no preconditions.
-        if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+        if environment::is_privileged() {
             return Ok(Self::default());
         }
         let variables = env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
             .filter(|(name, value)| name.starts_with(PREFIX) && name != FILE_VARIABLE && !value.is_empty())
             .collect();
-        let file = match env::var_os(FILE_VARIABLE).filter(|path| !path.is_empty()) {
+        let file = match environment::variable(FILE_VARIABLE) {
             Some(path) => Some(PathBuf::from(path)),
             None => default_file().filter(|path| path.exists()),
         };
@@ -111,11 +111,9 @@ impl Sources {
     }
 }
 
-/// `$XDG_CONFIG_HOME/oxacc/config.toml`. A relative path would read the working directory, so it does not count.
 fn default_file() -> Option<PathBuf> {
-    let absolute = |path: &PathBuf| path.is_absolute();
-    let folder = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(absolute);
-    let folder = folder.or_else(|| env::home_dir().filter(absolute).map(|home| home.join(".config")))?;
+    let folder =
+        environment::folder("XDG_CONFIG_HOME").or_else(|| Some(environment::folder("HOME")?.join(".config")))?;
     Some(folder.join("oxacc/config.toml"))
 }
 

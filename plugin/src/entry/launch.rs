@@ -1,7 +1,7 @@
 //! Running OpenACC compute constructs and OpenMP `target` regions.
 
 use std::ffi::{c_int, c_void};
-use std::{ptr, thread};
+use std::ptr;
 
 use oxacc_runtime::DeviceAddress;
 use oxacc_runtime::context::{AccLaunch, QueueId};
@@ -150,7 +150,7 @@ unsafe extern "C" fn GOMP_OFFLOAD_async_run(
         let queue = device.context.create_queue(StreamKind::Blocking)?;
         // SAFETY: the arguments are libgomp's.
         unsafe { teams::launch(&device, function, variables, Request::decode(arguments), Some(queue)) }?;
-        let watcher = thread::Builder::new().name("oxacc-nowait".into()).spawn(move || {
+        let watcher = oxacc_runtime::spawn_thread("oxacc-nowait".into(), move || {
             boundary::or_abandon(move || Ok(device.context.destroy_queue(queue)?));
             complete();
         });

@@ -15,6 +15,7 @@ use std::sync::OnceLock;
 
 use abi::{Abi, RELEASES, SYMBOL_VERSIONS};
 use library::Library;
+use oxacc_runtime::environment;
 
 static LIBGOMP: OnceLock<Libgomp> = OnceLock::new();
 
@@ -89,7 +90,7 @@ impl Libgomp {
     pub fn default_dim(&self, axis: u32) -> Option<u32> {
         let size = match self.default_dim {
             Some(default_dim) => default_dim(axis).try_into().ok()?,
-            None => std::env::var("GOMP_OPENACC_DIM").ok()?.split(':').nth(axis as usize)?.parse().ok()?,
+            None => environment::text("GOMP_OPENACC_DIM")?.split(':').nth(axis as usize)?.parse().ok()?,
         };
         Some(size).filter(|&size| size > 0)
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io, os};
 
 use anyhow::{Result, ensure};
+use oxacc_runtime::environment::{cache_home, folder};
 
 const PLUGIN: &str = "plugin/libgomp-plugin-nvptx.so.1";
 const DRIVER: &str = "cuda-on-cpu/libcuda.so.1";
@@ -53,12 +54,10 @@ fn installed_or_unpacked(hash: &str) -> Result<PathBuf> {
     if let Some(installed) = installed.ok().filter(|installed| unpack::is_usable(installed, CARRIED)) {
         return Ok(installed);
     }
-    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
     let private = format!("oxacc-lib-{}", rustix::process::geteuid().as_raw());
-    let temporary = [absolute("TMPDIR"), Some("/tmp".into()), absolute("XDG_RUNTIME_DIR"), Some("/dev/shm".into())];
+    let temporary = [folder("TMPDIR"), Some("/tmp".into()), folder("XDG_RUNTIME_DIR"), Some("/dev/shm".into())];
     let temporary = temporary.into_iter().flatten().map(|folder| folder.join(&private));
-    let places = cache.map(|cache| cache.join("oxacc/lib")).into_iter().chain(temporary);
+    let places = cache_home().map(|cache| cache.join("oxacc/lib")).into_iter().chain(temporary);
     unpack::into_first(places.map(|place| place.join(format!("{}-{hash}", env!("CARGO_PKG_VERSION")))), CARRIED)
 }
 
