@@ -1,14 +1,14 @@
 //! Tidies the control flow: decides constant branches, skips empty blocks and joins blocks that follow each other.
 
 use oxacc_ir::analysis::{Cfg, EdgeId};
-use oxacc_ir::{Block, Function, IntOp, Op, Substitution, Terminator, ssa};
+use oxacc_ir::{Block, Builder, Function, IntOp, Op, Substitution, Terminator, ssa};
 
 /// Returns whether anything changed.
 pub fn run(function: &mut Function) -> bool {
     let mut changed = false;
     let cfg = Cfg::new(function);
     for &block in cfg.order() {
-        changed |= simplify_branch(function, block);
+        changed |= simplify_branch(function, block) | select_arguments(function, block);
     }
     changed |= skip_empty_blocks(function, &cfg);
     changed | join_blocks(function)
@@ -28,6 +28,21 @@ fn simplify_branch(function: &mut Function, block: Block) -> bool {
         }
         _ => return false,
     };
+    true
+}
+
+/// Replaces a branch whose edges differ only in their arguments.
+fn select_arguments(function: &mut Function, block: Block) -> bool {
+    let Terminator::Branch { condition, edges: [if_true, if_false], .. } = &function.blocks[block].terminator else {
+        return false;
+    };
+    if if_true.target != if_false.target {
+        return false;
+    }
+    let (condition, mut edge, others) = (*condition, if_true.clone(), if_false.args.clone());
+    let builder = &mut Builder::new(function, block);
+    edge.args.iter_mut().zip(others).for_each(|(arg, other)| *arg = builder.select(condition, *arg, other));
+    builder.jump(edge);
     true
 }
 

@@ -25,9 +25,7 @@ pub struct Site<'a> {
 }
 
 /// Optimises every function, and inlines the calls that `wanted` picks, except those that close a cycle.
-///
-/// `finished` sees each function once it is settled, before it is copied anywhere.
-pub fn run(program: &mut Program, wanted: impl Fn(&Site<'_>) -> bool, mut finished: impl FnMut(&mut Function)) {
+pub fn run(program: &mut Program, wanted: impl Fn(&Site<'_>) -> bool) {
     let recursive = program.cycle_breakers();
     let mut sizes = BTreeMap::new();
     for id in program.callees_first(program.kernel) {
@@ -52,7 +50,6 @@ pub fn run(program: &mut Program, wanted: impl Fn(&Site<'_>) -> bool, mut finish
         if caller_size != original_size {
             optimize(&mut caller);
         }
-        finished(&mut caller);
         sizes.insert(id, Cfg::new(&caller).insts(&caller).count());
         program.functions.insert(id, caller);
     }

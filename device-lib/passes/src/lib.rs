@@ -12,6 +12,7 @@ pub mod dead;
 pub mod devirtualize;
 pub mod exit_pointer;
 pub mod flow;
+pub mod hoist;
 pub mod inline;
 pub mod ladders;
 pub mod loop_form;

@@ -11,16 +11,23 @@ use oxacc_ir::{Block, Edge, Function, SecondaryMap, Terminator, Type, ssa};
 
 /// Does it.
 pub fn run(function: &mut Function) {
-    crate::reducible::run(function);
+    shape_loops(function);
     join_returns(function);
+    close_loops(function);
+}
 
+/// Does the first part only.
+pub fn shape_loops(function: &mut Function) {
+    crate::reducible::run(function);
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     for id in loops.inner_first() {
         funnel(function, loops[id].header, &loops[id].entries);
         funnel(function, loops[id].header, &loops[id].back_edges);
     }
+}
 
+fn close_loops(function: &mut Function) {
     let cfg = Cfg::new(function);
     let loops = Loops::new(&cfg, &Dominators::new(&cfg));
     let mut exits = SecondaryMap::<_, Vec<Block>>::new();

@@ -24,10 +24,11 @@ use std::sync::Arc;
 pub use device::CpuDevice;
 pub use module::limits;
 use oxacc_machine::Engine;
+use oxacc_simd::{Compiler, Level, Library, Target};
 pub(crate) use team::Team;
 
-use crate::device::{Backend, Device, DeviceInfo, Result};
-use crate::settings::{EngineChoice, Settings};
+use crate::device::{Backend, Device, DeviceError, DeviceInfo, Result};
+use crate::settings::{EngineChoice, Instructions, Settings};
 pub use crate::sync::use_cores;
 
 /// The CPU devices that `settings` ask for.
@@ -100,7 +101,25 @@ impl Backend for CpuBackend {
 }
 
 fn engine(settings: &Settings) -> Result<Arc<dyn Engine>> {
-    match settings.cpu.engine {
-        EngineChoice::Compiler | EngineChoice::Interpreter => Ok(Arc::new(oxacc_interp::Interpreter)),
+    Ok(match settings.cpu.engine {
+        EngineChoice::Compiler => Arc::new(compiler(settings)?),
+        EngineChoice::Interpreter => Arc::new(oxacc_interp::Interpreter),
+    })
+}
+
+/// The SIMD compiler as `settings` describe it. It does not open libLLVM yet.
+pub fn compiler(settings: &Settings) -> Result<Compiler> {
+    let named = Some(settings.cpu.llvm.as_path()).filter(|path| !path.as_os_str().is_empty());
+    let library = Library::find(named).map_err(|missing| DeviceError::Unavailable(missing.to_string()))?;
+    let level = match settings.cpu.instructions {
+        Instructions::Native => None,
+        Instructions::Sse2 => Some(Level::Sse2),
+        Instructions::Avx2 => Some(Level::Avx2),
+        Instructions::Avx512 => Some(Level::Avx512),
+    };
+    if let Some(level) = level.filter(|&level| level > Level::of_host()) {
+        let name = format!("{level:?}").to_lowercase();
+        return Err(DeviceError::Unavailable(format!("cpu.instructions asks for {name}, which this processor lacks")));
     }
+    Ok(Compiler::new(library, Target::new(level), settings.cache.open()))
 }

@@ -79,6 +79,8 @@ pub struct TransferSettings {
 pub struct CpuSettings {
     pub threads: u16,
     pub engine: EngineChoice,
+    pub llvm: PathBuf,
+    pub instructions: Instructions,
     pub devices: std::num::NonZero<u8>,
     pub memory: ByteSize,
 }
@@ -91,6 +93,20 @@ pub enum EngineChoice {
     Compiler,
     /// The interpreter.
     Interpreter,
+}
+
+/// The instructions that compiled kernels may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Instructions {
+    /// All that this processor has.
+    Native,
+    /// Those of x86-64-v4.
+    Avx512,
+    /// Those of x86-64-v3.
+    Avx2,
+    /// Those of every x86-64 processor.
+    Sse2,
 }
 
 /// The `[cuda]` table.

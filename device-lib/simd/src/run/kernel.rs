@@ -1,0 +1,142 @@
+//! Runs the blocks of a compiled kernel, and explains its faults.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use oxacc_ir::{EntityRef, FileId, Location, WARP_SIZE};
+use oxacc_machine::{DeviceAddress, Fault, FaultKind, Kernel, Launch, LoadedModule, guard};
+
+use super::workspace::Workspace;
+use super::{Context, KERNEL, LOCAL_CELL, NEEDS, Needs, SITES};
+use crate::native::Code;
+
+/// Runs one warp, or one thread.
+pub type Entry = unsafe extern "C" fn(*mut Context);
+
+/// A kernel in machine code.
+pub struct CompiledKernel {
+    module: Arc<LoadedModule>,
+    code: Code,
+    entry: Entry,
+    needs: Needs,
+}
+
+impl CompiledKernel {
+    /// Loads what [`crate::emit`] and LLVM made of a kernel of `module`.
+    pub fn load(module: Arc<LoadedModule>, object: Vec<u8>) -> Result<Self, String> {
+        let code = Code::load(object, super::services::resolve)?;
+        let needs = Needs::from_words(code.words(NEEDS).try_into().map_err(|_| "the code does not say what it needs")?);
+        let address = code.address(KERNEL).ok_or("the code has no kernel")?;
+        // SAFETY: the emitter gives that symbol this type.
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
+        Ok(Self { module, code, entry, needs })
+    }
+
+    /// Readies a context for each warp or thread, with a stack and local memory wherever it needs its own.
+    fn set_up(&self, workspace: &mut Workspace, launch: &Launch<'_>) -> std::io::Result<()> {
+        let (needs, shape) = (self.needs, launch.shape);
+        let threads = shape.block.volume() as u32;
+        let (warps, lanes_each) = (threads.div_ceil(WARP_SIZE), if needs.by_thread { 1 } else { WARP_SIZE });
+        let stack_bytes = match needs {
+            Needs { recurses: false, .. } => 256 << 10,
+            Needs { by_thread: true, suspends: true, .. } => 2 << 20,
+            _ => 16 << 20,
+        };
+        workspace
+            .reserve_stacks(if needs.suspends { threads.div_ceil(lanes_each) as usize } else { 1 }, stack_bytes)?;
+        let warp_bytes = needs.local_bytes.next_multiple_of(LOCAL_CELL) * u64::from(WARP_SIZE);
+        let apart = if needs.suspends { warp_bytes } else { 0 };
+        let local = workspace.local.reserve(warp_bytes + apart * u64::from(warps - 1))?;
+        let shared = workspace.shared.reserve(self.module.layout.shared_size + u64::from(shape.dynamic_shared))?;
+        workspace.contexts.clear();
+        workspace.contexts.extend((0..threads).step_by(lanes_each as usize).map(|thread| Context {
+            block: Default::default(),
+            grid: shape.grid,
+            warp: thread / WARP_SIZE,
+            lane: thread % WARP_SIZE,
+            dynamic_shared: shape.dynamic_shared,
+            parameters: DeviceAddress::from_real(launch.parameters.as_ptr()),
+            memory: self.module.memory,
+            shared,
+            local: local.offset(apart * u64::from(thread / WARP_SIZE)),
+            shape: shape.block,
+            cancelled: launch.cancelled,
+            yielder: std::ptr::null(),
+            failed_at: None,
+        }));
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Kernel::run_blocks`], inside [`guard::guarded`] and after [`Self::set_up`].
+    unsafe fn run(&self, workspace: &mut Workspace, launch: &Launch<'_>, blocks: Range<u64>) -> Result<(), FaultKind> {
+        let Workspace { stacks, contexts, scheduler, .. } = workspace;
+        let mut each_block = |run: &mut dyn FnMut(&mut [Context]) -> Result<(), FaultKind>| {
+            blocks.clone().try_for_each(|index| {
+                if launch.cancelled.load(Ordering::Relaxed) {
+                    return Err(FaultKind::Cancelled);
+                }
+                let block = launch.shape.grid.position(index);
+                contexts.iter_mut().for_each(|context| context.block = block);
+                run(contexts)
+            })
+        };
+        if self.needs.suspends {
+            let group = if self.needs.by_thread { WARP_SIZE as usize } else { 1 };
+            // SAFETY: the contexts are set up for this kernel.
+            return each_block(&mut |contexts| unsafe { scheduler.run(self.entry, contexts, stacks, group) });
+        }
+        // The caller's stack may be small.
+        corosensei::on_stack(&mut stacks[0], || {
+            each_block(&mut |contexts| {
+                for (index, context) in contexts.iter_mut().enumerate() {
+                    scheduler.current = index;
+                    // SAFETY: the context is set up for this kernel.
+                    unsafe { (self.entry)(context) };
+                }
+                Ok(())
+            })
+        })
+    }
+
+    #[cold]
+    fn explain(&self, workspace: &Workspace, kind: FaultKind, program_counter: Option<usize>) -> Box<Fault> {
+        let context = &workspace.contexts[workspace.scheduler.current.min(workspace.contexts.len() - 1)];
+        let (lane, site) = context.failed_at.unzip();
+        let lane = lane.filter(|&lane| lane < WARP_SIZE).or(self.needs.by_thread.then_some(context.lane));
+        let site = site.or_else(|| self.code.line_at(program_counter?));
+        let kind = match kind {
+            FaultKind::IllegalAddress(address) if workspace.is_past_stack(address) => FaultKind::StackOverflow,
+            other => other,
+        };
+        let thread = lane.map(|lane| context.thread(lane));
+        Box::new(Fault { kind, block: context.block, thread, location: site.and_then(|site| self.location(site)) })
+    }
+
+    fn location(&self, site: u32) -> Option<Location> {
+        let &[ptx_line, file, line] = self.code.words(SITES).as_chunks().0.get(site.checked_sub(1)? as usize)?;
+        let source = file.checked_sub(1).map(|file| (FileId::new(file as usize), line));
+        Some(Location { ptx_line, source }).filter(|&location| location != Location::default())
+    }
+}
+
+impl Kernel for CompiledKernel {
+    unsafe fn run_blocks(&self, launch: &Launch<'_>, blocks: Range<u64>) -> Result<(), Box<Fault>> {
+        Workspace::with(|workspace| {
+            if self.set_up(workspace, launch).is_err() {
+                let block = launch.shape.grid.position(blocks.start);
+                return Err(Box::new(Fault { kind: FaultKind::StackOverflow, block, thread: None, location: None }));
+            }
+            // SAFETY: the caller vouches for the launch, and nothing that runs holds a lock or needs dropping.
+            match unsafe { guard::guarded(|| self.run(workspace, launch, blocks)) } {
+                Ok(Ok(())) => Ok(()),
+                Ok(Err(kind)) => Err(self.explain(workspace, kind, None)),
+                Err(interruption) => {
+                    Err(self.explain(workspace, interruption.kind.clone(), interruption.program_counter()))
+                }
+            }
+        })
+    }
+}
