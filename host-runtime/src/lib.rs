@@ -32,6 +32,7 @@
 //! [`device::Device`] trait, which the CUDA device and the CPU device implement.
 
 mod api;
+pub mod check;
 pub mod context;
 pub mod cpu;
 pub mod cuda;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::context::Context;
 use crate::device::{Backend, DeviceError};
 use crate::settings::{DeviceChoice, Settings};
-use crate::{Error, Result, cpu, cuda, observe};
+use crate::{Error, Result, check, cpu, cuda, observe};
 
 /// The devices that the settings choose.
 pub struct Platform {
@@ -19,12 +19,14 @@ impl Platform {
     /// Starts the log, the summary and the timeline if the settings ask for them, and finds the devices.
     ///
     /// The checker needs the CPU device, so with it `auto` looks no further.
-    pub fn select(settings: Settings) -> Result<Self> {
+    pub fn select(mut settings: Settings) -> Result<Self> {
         observe::start(&settings)?;
+        // The checker must see each allocation apart from the others.
+        settings.pool.enabled &= !settings.check;
         let mut driver_failure = None;
         let gpus = match settings.device {
             DeviceChoice::Cpu => None,
-            DeviceChoice::Auto if settings.check => None,
+            DeviceChoice::Auto | DeviceChoice::CudaOnCpu if settings.check => None,
             DeviceChoice::Cuda if settings.check => {
                 return Err(Error::Misuse("the checker runs on the CPU device, but the device setting is \"cuda\""));
             }
@@ -42,6 +44,7 @@ impl Platform {
         let (chosen, backend) = match gpus {
             Some(gpus) if settings.device == DeviceChoice::CudaOnCpu => (DeviceChoice::CudaOnCpu, gpus),
             Some(gpus) => (DeviceChoice::Cuda, gpus),
+            None if settings.check => (DeviceChoice::Cpu, check::backend(&settings)?),
             None => (DeviceChoice::Cpu, cpu::backend(&settings)?),
         };
         tracing::debug!(?chosen, devices = backend.device_count(), "chose a device");

@@ -64,6 +64,16 @@ impl InterpretedKernel {
         Self { decoded: loaded.module.functions.keys().map(|_| OnceLock::new()).collect(), loaded, kernel }
     }
 
+    /// The module.
+    pub fn loaded(&self) -> &LoadedModule {
+        &self.loaded
+    }
+
+    /// The kernel's symbol.
+    pub fn name(&self) -> &str {
+        &self.loaded.module.functions[self.kernel].name
+    }
+
     /// As [`Kernel::run_blocks`], and tells an observer what the threads do.
     ///
     /// # Safety

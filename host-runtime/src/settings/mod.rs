@@ -31,6 +31,7 @@ pub struct Settings {
     #[serde(deserialize_with = "optional_path")]
     pub trace: Option<PathBuf>,
     pub check: bool,
+    pub checker: crate::check::CheckerSettings,
     pub pool: PoolSettings,
     pub transfer: TransferSettings,
     pub cache: CacheSettings,
@@ -166,7 +167,7 @@ impl Default for Settings {
 }
 
 /// Reads a path, taking the empty string for none.
-fn optional_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
+pub(crate) fn optional_path<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<PathBuf>, D::Error> {
     Ok(Some(PathBuf::deserialize(deserializer)?).filter(|path| !path.as_os_str().is_empty()))
 }
 

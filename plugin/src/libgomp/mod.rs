@@ -6,6 +6,7 @@
 pub mod abi;
 pub mod library;
 mod places;
+mod present;
 pub mod profiling;
 
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -32,6 +33,7 @@ pub struct Libgomp {
     /// Its type depends on [`Abi::reverse_offload`].
     pub target_rev: Option<unsafe extern "C" fn()>,
     profiling: Option<profiling::Functions>,
+    present: Option<present::Functions>,
 }
 
 /// Why we cannot serve the libgomp that loaded us.
@@ -68,6 +70,7 @@ impl Libgomp {
         if let Some(cores) = library.and_then(places::cores) {
             oxacc_runtime::cpu::use_cores(&cores);
         }
+        oxacc_runtime::check::use_present_table(present::variable_around);
         macro_rules! find {
             ($name:literal) => {
                 // SAFETY: each field has the type that libgomp's headers give the function.
@@ -82,6 +85,7 @@ impl Libgomp {
             default_dim: find!(c"GOMP_PLUGIN_acc_default_dim"),
             task_completion: find!(c"GOMP_PLUGIN_target_task_completion"),
             target_rev: find!(c"GOMP_PLUGIN_target_rev"),
+            present: library.and_then(present::Functions::find),
             profiling: library.and_then(profiling::Functions::find),
         }))
     }
