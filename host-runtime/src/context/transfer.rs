@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 
 use super::held::Place;
 use super::{Construct, Context, Owner, QueueId, landing};
-use crate::device::{self, DeviceError, EventKind, Region, Stream};
+use crate::device::{self, DeviceError, Ends, EventKind, Region, Rows, Stream};
 use crate::{DeviceAddress, Error, Result, host};
 
 /// Programs rely on an asynchronous download of up to this many bytes having finished when it returns.
@@ -80,6 +80,26 @@ impl Context {
         // SAFETY: `write_on_device` checks both ranges, and the pool keeps them until the queue has passed.
         let copy = |stream: Option<&Stream>| unsafe { self.device.copy(destination.start, source, stream) };
         self.write_on_device(&[destination, source], queue, copy)
+    }
+
+    /// Copies a rectangle, after all queued work. It has finished on return.
+    ///
+    /// # Safety
+    /// The rows on the host are valid.
+    pub unsafe fn copy_rows(&self, rows: &Rows) -> Result<()> {
+        let (to_span, from_span) = (rows.span(rows.to_pitch), rows.span(rows.from_pitch));
+        let (ranges, on_host): (&[Region], _) = match rows.ends {
+            Ends::Upload { to, from } => (&[Region { start: to, size: to_span }], Some((from, from_span))),
+            Ends::Download { to, from } => (&[Region { start: from, size: from_span }], Some((to, to_span))),
+            Ends::WithinDevice { to, from } => {
+                (&[Region { start: to, size: to_span }, Region { start: from, size: from_span }], None)
+            }
+        };
+        if let Some((start, size)) = on_host {
+            landing::wait_for(host::range_of(NonNull::slice_from_raw_parts(start, size).as_ptr()))?;
+        }
+        // SAFETY: `write_on_device` checks the device's rows, and the caller vouches for the host's.
+        self.write_on_device(ranges, None, |_| unsafe { self.device.copy_rows(rows) })
     }
 
     /// Sets every byte of a range. Without a `queue` it has finished on return.

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use super::context::Context;
 use super::driver::{
-    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUevent, CUstream, Status,
-    output, unless,
+    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUevent, CUstream, Copy2d,
+    Copy2dEnd, Status, output, unless,
 };
 use super::gpu::Gpu;
 use super::kernel::CudaKernel;
@@ -18,8 +18,8 @@ use super::staging::Staging;
 use super::stream::{Clock, CudaEvent, CudaStream, INLINE_BYTES};
 use crate::DeviceAddress;
 use crate::device::{
-    Device, DeviceError, DeviceInfo, Dims, Event, EventKind, Kernel, KernelInfo, Launch, Module, ModuleSource,
-    NativeHandle, PinnedMemory, Region, RequestedDims, Result, Stream, StreamKind,
+    Device, DeviceError, DeviceInfo, Dims, Ends, Event, EventKind, Kernel, KernelInfo, Launch, Module, ModuleSource,
+    NativeHandle, PinnedMemory, Region, RequestedDims, Result, Rows, Stream, StreamKind,
 };
 
 /// Below this, a copy that the caller waits for is over before several threads could help.
@@ -191,6 +191,23 @@ impl Device for CudaDevice {
         let stream = self.stream(stream).handle;
         // SAFETY: the caller vouches for both ends.
         Ok(unsafe { self.context.enter()?.cuMemcpyDtoDAsync(destination.0, source.start.0, source.size, stream) }?)
+    }
+
+    unsafe fn copy_rows(&self, rows: &Rows) -> Result<()> {
+        if rows.count == 1 || rows.width >= STAGED_BYTES || rows.width > rows.to_pitch.min(rows.from_pitch) {
+            // SAFETY: passed on to the caller.
+            return unsafe { rows.copy_singly(self) };
+        }
+        let (to, from) = match rows.ends {
+            Ends::Upload { to, from } => (Copy2dEnd::device(to), Copy2dEnd::host(from)),
+            Ends::Download { to, from } => (Copy2dEnd::host(to), Copy2dEnd::device(from)),
+            Ends::WithinDevice { to, from } => (Copy2dEnd::device(to), Copy2dEnd::device(from)),
+        };
+        let (to, from) = (to.with_pitch(rows.to_pitch), from.with_pitch(rows.from_pitch));
+        // SAFETY: the caller vouches for the rows. This form takes any pitch, and is slower only where it has to be.
+        Ok(unsafe {
+            self.context.enter()?.cuMemcpy2DUnaligned(&Copy2d { from, to, width: rows.width, rows: rows.count })
+        }?)
     }
 
     unsafe fn fill(&self, destination: Region, byte: u8, stream: Option<&Stream>) -> Result<()> {

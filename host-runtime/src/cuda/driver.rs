@@ -4,8 +4,9 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::Path;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
+use crate::DeviceAddress;
 use crate::device::{DeviceError, KernelFailure};
 
 /// A `CUresult`. Newer drivers add values, so it is not an enum.
@@ -76,6 +77,44 @@ pub(super) enum JitOption {
     OptimizationLevel = 7,
 }
 
+/// `CUDA_MEMCPY2D`
+#[repr(C)]
+pub(super) struct Copy2d {
+    pub from: Copy2dEnd,
+    pub to: Copy2dEnd,
+    pub width: usize,
+    pub rows: usize,
+}
+
+/// Its `src` or `dst` fields.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Copy2dEnd {
+    x: usize,
+    y: usize,
+    memory_type: c_uint,
+    host: Option<NonNull<u8>>,
+    device: CUdeviceptr,
+    array: usize,
+    pitch: usize,
+}
+
+impl Copy2dEnd {
+    pub fn host(start: NonNull<u8>) -> Self {
+        Self { memory_type: CU_MEMORYTYPE_HOST, host: Some(start), ..Self::default() }
+    }
+
+    pub fn device(start: DeviceAddress) -> Self {
+        Self { memory_type: CU_MEMORYTYPE_DEVICE, device: start.0, ..Self::default() }
+    }
+
+    pub fn with_pitch(self, pitch: usize) -> Self {
+        Self { pitch, ..self }
+    }
+}
+
+const CU_MEMORYTYPE_HOST: c_uint = 1;
+const CU_MEMORYTYPE_DEVICE: c_uint = 2;
 pub(super) const CU_JIT_INPUT_PTX: c_int = 1;
 pub(super) const CU_LIMIT_STACK_SIZE: c_int = 0;
 pub(super) const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: c_int = 2;
@@ -208,6 +247,7 @@ driver! {
     cuMemcpyHtoDAsync _v2(destination: CUdeviceptr, source: *const u8, size: usize, stream: CUstream);
     cuMemcpyDtoHAsync _v2(destination: *mut u8, source: CUdeviceptr, size: usize, stream: CUstream);
     cuMemcpyDtoDAsync _v2(destination: CUdeviceptr, source: CUdeviceptr, size: usize, stream: CUstream);
+    cuMemcpy2DUnaligned _v2(copy: &Copy2d);
     cuMemsetD8Async(destination: CUdeviceptr, byte: u8, size: usize, stream: CUstream);
 
     cuLinkCreate _v2(count: c_uint, options: *mut JitOption, values: *mut usize, state: *mut CUlinkState);

@@ -32,7 +32,7 @@ use self::gpu::Gpu;
 use self::loader::Loader;
 use self::staging::Staging;
 use crate::cpu::{self, Team};
-use crate::device::{Backend, Device, Result};
+use crate::device::{Backend, Device, DeviceError, Result};
 use crate::settings::Settings;
 
 /// The GPUs, or `None` if there is no driver or it has none. It fails if a driver is installed but does not work.
@@ -55,7 +55,11 @@ fn find_gpus(settings: &Settings) -> Result<Option<(&'static Driver, usize)>> {
     // SAFETY: no flags are defined, and the second call only stores a number.
     match unsafe { driver.cuInit(0).and_then(|()| output(|count| driver.cuDeviceGetCount(count))) } {
         Ok(0) => Ok(None),
-        Err(failure) if matches!(failure.status, Status::NO_DEVICE | Status::STUB_LIBRARY) => Ok(None),
+        Err(failure) if failure.status == Status::NO_DEVICE => Ok(None),
+        Err(failure) if failure.status == Status::STUB_LIBRARY => Err(DeviceError::Unavailable(format!(
+            "{} is a CUDA toolkit's link stub; take its `stubs` folder off LD_LIBRARY_PATH",
+            settings.cuda.library.display()
+        ))),
         count => Ok(Some((driver, count? as usize))),
     }
 }

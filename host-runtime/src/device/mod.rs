@@ -13,6 +13,7 @@
 mod error;
 mod handle;
 mod launch;
+mod rows;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use std::time::Instant;
 pub use error::{DeviceError, KernelFailure};
 pub use handle::{Event, Kernel, Module, NativeHandle, Stream};
 pub use launch::{ArgumentTable, Arguments, Dims, KernelInfo, Launch, Parameter, RequestedDims, ValueSlot};
+pub use rows::{Ends, Rows};
 
 use crate::DeviceAddress;
 
@@ -211,6 +213,15 @@ pub trait Device: Send + Sync {
     /// # Safety
     /// Both ranges are device memory that stays allocated until the copy has run.
     unsafe fn copy(&self, destination: DeviceAddress, source: Region, stream: Option<&Stream>) -> Result<()>;
+
+    /// Copies rows on the default stream. On return it has finished with the host's memory.
+    ///
+    /// # Safety
+    /// Every row is valid at both ends, until the copy has run.
+    unsafe fn copy_rows(&self, rows: &Rows) -> Result<()> {
+        // SAFETY: passed on to the caller.
+        unsafe { rows.copy_singly(self) }
+    }
 
     /// Queues a `memset`.
     ///

@@ -16,8 +16,8 @@ use super::names::{KernelName, Variable};
 use super::pending::Pending;
 use crate::DeviceAddress;
 use crate::device::{
-    Device, DeviceInfo, Dims, Event, EventKind, Kernel, KernelInfo, Launch, Module, ModuleSource, NativeHandle, Note,
-    PinnedMemory, Region, RequestedDims, Result, Stream, StreamKind,
+    Device, DeviceInfo, Dims, Ends, Event, EventKind, Kernel, KernelInfo, Launch, Module, ModuleSource, NativeHandle,
+    Note, PinnedMemory, Region, RequestedDims, Result, Rows, Stream, StreamKind,
 };
 
 pub struct Observed {
@@ -196,6 +196,16 @@ impl Device for Observed {
     unsafe fn copy(&self, destination: DeviceAddress, source: Region, stream: Option<&Stream>) -> Result<()> {
         let action = transfer(Direction::WithinDevice, destination, source.size, None);
         self.on_device(stream, action, |stream| unsafe { self.inner.copy(destination, source, stream) })
+    }
+
+    unsafe fn copy_rows(&self, rows: &Rows) -> Result<()> {
+        let (direction, start, host) = match rows.ends {
+            Ends::Upload { to, from } => (Direction::Upload, to, Some(from.addr().get())),
+            Ends::Download { to, from } => (Direction::Download, from, Some(to.addr().get())),
+            Ends::WithinDevice { to, .. } => (Direction::WithinDevice, to, None),
+        };
+        let action = transfer(direction, start, rows.count * rows.width, host);
+        self.on_device(None, action, |_| unsafe { self.inner.copy_rows(rows) })
     }
 
     unsafe fn fill(&self, destination: Region, byte: u8, stream: Option<&Stream>) -> Result<()> {

@@ -1,10 +1,10 @@
 //! The two- and three-dimensional copies behind `omp_target_memcpy_rect`.
 
 use std::ffi::c_int;
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use oxacc_runtime::DeviceAddress;
-use oxacc_runtime::device::Region;
+use oxacc_runtime::device::{Ends, Rows};
 
 use crate::boundary::{self, Result};
 use crate::state;
@@ -31,8 +31,8 @@ impl Side {
         Self { ordinal, start, row, plane }
     }
 
-    fn at(self, row: usize, plane: usize) -> usize {
-        self.start.wrapping_add(row.wrapping_mul(self.row)).wrapping_add(plane.wrapping_mul(self.plane))
+    fn plane_start(self, plane: usize) -> usize {
+        self.start.wrapping_add(plane.wrapping_mul(self.plane))
     }
 }
 
@@ -62,10 +62,13 @@ unsafe extern "C" fn GOMP_OFFLOAD_memcpy3d(
     unsafe { copy(to, from, [width, rows, planes]) }
 }
 
-/// Copies a box in as few runs of bytes as there are.
+/// Copies a box a plane at a time, joining rows and planes that touch.
 unsafe fn copy(to: Side, from: Side, [mut width, mut rows, mut planes]: [usize; 3]) -> c_int {
     if (to.ordinal == HOST) == (from.ordinal == HOST) && (to.ordinal == HOST || to.ordinal != from.ordinal) {
         return DECLINED;
+    }
+    if width == 0 {
+        return true.into();
     }
     if [to.row, from.row] == [width; 2] {
         (width, rows) = (width.saturating_mul(rows), 1);
@@ -74,18 +77,19 @@ unsafe fn copy(to: Side, from: Side, [mut width, mut rows, mut planes]: [usize; 
         }
     }
     let on_device = |address| DeviceAddress(address as u64);
-    let on_host = |address| ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(address), width);
+    let on_host = |address| {
+        NonNull::new(ptr::with_exposed_provenance_mut(address)).ok_or(oxacc_runtime::Error::InvalidHostAddress(0))
+    };
     let copied = boundary::succeeds(|| -> Result<()> {
         let context = &state::device(to.ordinal.max(from.ordinal))?.context;
-        for (row, plane) in (0..planes).flat_map(|plane| (0..rows).map(move |row| (row, plane))) {
-            let (destination, source) = (to.at(row, plane), from.at(row, plane));
-            match (to.ordinal, from.ordinal) {
-                // SAFETY: the caller vouches for the host's side.
-                (HOST, _) => unsafe { context.download(on_host(destination), on_device(source), None) },
-                // SAFETY: likewise.
-                (_, HOST) => unsafe { context.upload(on_device(destination), on_host(source), None, None) },
-                _ => context.copy(on_device(destination), Region { start: on_device(source), size: width }, None),
-            }?;
+        for (destination, source) in (0..planes).map(|plane| (to.plane_start(plane), from.plane_start(plane))) {
+            let ends = match (to.ordinal, from.ordinal) {
+                (HOST, _) => Ends::Download { to: on_host(destination)?, from: on_device(source) },
+                (_, HOST) => Ends::Upload { to: on_device(destination), from: on_host(source)? },
+                _ => Ends::WithinDevice { to: on_device(destination), from: on_device(source) },
+            };
+            // SAFETY: the caller vouches for the host's side.
+            unsafe { context.copy_rows(&Rows { ends, count: rows, width, to_pitch: to.row, from_pitch: from.row }) }?;
         }
         Ok(())
     });

@@ -16,7 +16,7 @@ use crate::status::{Result, Status};
 
 /// One end of a copy, as the caller gave it.
 #[derive(Clone, Copy)]
-enum End {
+pub enum End {
     Host(*mut u8),
     Device(DeviceAddress),
 }
@@ -30,7 +30,7 @@ enum Place {
 
 impl End {
     /// An address in the unified space.
-    fn unified(address: DeviceAddress) -> Self {
+    pub fn unified(address: DeviceAddress) -> Self {
         if address.0 < DeviceAddress::BIAS {
             Self::Host(ptr::with_exposed_provenance_mut(address.0 as usize))
         } else {
@@ -63,30 +63,26 @@ fn within_allocation(region: Region) -> Result<Region> {
 ///
 /// # Safety
 /// Pageable memory is valid for `size` bytes.
-unsafe fn copy(name: &str, destination: End, source: End, size: usize, stream: Option<Handle<Stream>>) -> Status {
-    call(name, |_| {
-        let waits = stream.is_none() && !matches!((destination, source), (End::Device(_), End::Device(_)));
-        let stream = Stream::get(stream.unwrap_or(Handle::NULL))?;
-        if size == 0 {
-            return Ok(());
-        }
-        let ends = (destination.check(size)?, source.check(size)?);
-        stream.submit(|device, stream| {
-            // SAFETY: the caller vouches for pageable memory, and freeing any other waits for the stream.
-            unsafe {
-                match ends {
-                    (Place::Known(to), Place::Known(from)) => device.copy(to.start, from, Some(stream))?,
-                    (Place::Known(to), Place::Pageable(from)) => {
-                        device.upload(to.start, from.as_ref(), Some(stream))?
-                    }
-                    (Place::Pageable(to), Place::Known(from)) => device.download(to, from.start, Some(stream))?,
-                    (Place::Pageable(to), Place::Pageable(from)) => {
-                        device.download(to, DeviceAddress::from_real(from.cast::<u8>().as_ptr()), Some(stream))?;
-                    }
+pub unsafe fn transfer(destination: End, source: End, size: usize, stream: Option<Handle<Stream>>) -> Result {
+    let waits = stream.is_none() && !matches!((destination, source), (End::Device(_), End::Device(_)));
+    let stream = Stream::get(stream.unwrap_or(Handle::NULL))?;
+    if size == 0 {
+        return Ok(());
+    }
+    let ends = (destination.check(size)?, source.check(size)?);
+    stream.submit(|device, stream| {
+        // SAFETY: the caller vouches for pageable memory, and freeing any other waits for the stream.
+        unsafe {
+            match ends {
+                (Place::Known(to), Place::Known(from)) => device.copy(to.start, from, Some(stream))?,
+                (Place::Known(to), Place::Pageable(from)) => device.upload(to.start, from.as_ref(), Some(stream))?,
+                (Place::Pageable(to), Place::Known(from)) => device.download(to, from.start, Some(stream))?,
+                (Place::Pageable(to), Place::Pageable(from)) => {
+                    device.download(to, DeviceAddress::from_real(from.cast::<u8>().as_ptr()), Some(stream))?;
                 }
             }
-            if waits { device.synchronize(Some(stream)) } else { Ok(()) }
-        })
+        }
+        if waits { device.synchronize(Some(stream)) } else { Ok(()) }
     })
 }
 
@@ -96,13 +92,15 @@ macro_rules! copies {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $plain(destination: $to, source: $from, size: usize) -> Status {
             // SAFETY: the caller vouches for the host's memory.
-            unsafe { copy($name, $destination(destination), $source(source), size, None) }
+            call($name, |_| unsafe { transfer($destination(destination), $source(source), size, None) })
         }
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $queued(destination: $to, source: $from, size: usize, stream: Handle<Stream>) -> Status {
             // SAFETY: the caller vouches for the host's memory.
-            unsafe { copy(concat!($name, "Async"), $destination(destination), $source(source), size, Some(stream)) }
+            call(concat!($name, "Async"), |_| unsafe {
+                transfer($destination(destination), $source(source), size, Some(stream))
+            })
         }
     )*};
 }

@@ -65,6 +65,11 @@ extern "C" fn cuDeviceGetUuid(uuid: Out<[u8; 16]>, device: c_int) -> Status {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn cuDeviceGetUuid_v2(uuid: Out<[u8; 16]>, device: c_int) -> Status {
+    cuDeviceGetUuid(uuid, device)
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn cuDeviceTotalMem_v2(bytes: Out<usize>, device: c_int) -> Status {
     call("cuDeviceTotalMem", |driver| bytes.set(driver.backend.info(driver.device(device)?.ordinal).total_memory))
 }

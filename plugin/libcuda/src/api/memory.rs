@@ -41,6 +41,12 @@ extern "C" fn cuMemAlloc_v2(address: Out<DeviceAddress>, size: usize) -> Status 
     call("cuMemAlloc", |_| address.set_with(|| allocate(size, Kind::Device)))
 }
 
+/// No address of the CPU device is valid on the host too, so its `MANAGED_MEMORY` attribute is 0.
+#[unsafe(no_mangle)]
+extern "C" fn cuMemAllocManaged(_address: Out<DeviceAddress>, _size: usize, _flags: c_uint) -> Status {
+    call("cuMemAllocManaged", |_| Err(Status::NOT_SUPPORTED))
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn cuMemFree_v2(address: DeviceAddress) -> Status {
     call("cuMemFree", |_| {

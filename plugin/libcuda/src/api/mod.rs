@@ -8,6 +8,7 @@ mod launch;
 mod link;
 mod memory;
 mod module;
+mod rectangle;
 mod stream;
 
 pub use module::Module;
