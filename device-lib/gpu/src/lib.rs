@@ -26,6 +26,7 @@ mod target;
 use oxacc_ptx::ast::{self, Item};
 pub use oxacc_ptx::{Error, Keep, Source};
 
+pub use self::emit::Unsupported;
 pub use self::options::{Gpu, OpenAccKernel, Options, Rewrite, Rewrites, UnknownRewrite};
 pub use self::plan::{Launch, Plan, ValueSlot};
 pub use self::report::{Outcome, Report};
@@ -82,6 +83,12 @@ pub fn compile(sources: &[Source], keep: Keep, options: &Options) -> Result<Comp
     Ok(Compiled { ptx: linked.to_string(), stack, kernels, not_rewritten })
 }
 
+/// Writes a module as PTX for `gpu`, with no rewrites.
+pub fn to_ptx(module: oxacc_ir::Module, gpu: Gpu) -> Result<String, Unsupported> {
+    let target = Target::choose(gpu.sm, gpu.newest_ptx, &module, gpu);
+    emit::emit(module, target)
+}
+
 /// Gives the rewritten PTX, and only then gives `kernels` their plans and reports.
 fn rewrite(
     linked: &ast::Module,
@@ -90,8 +97,9 @@ fn rewrite(
     kernels: &mut [Kernel],
 ) -> Result<String, String> {
     let mut module = oxacc_lower::lower_linked(linked, sources).map_err(|error| error.to_string())?;
-    let target = Target::choose(linked, &module, options.gpu);
+    let target = Target::choose(linked.target.sm, linked.version, &module, options.gpu);
     let results = rewrites::run(&mut module, options, target);
+    debug_assert_eq!(oxacc_ir::verify(&module), Ok(()));
     let ptx = emit::emit(module, target).map_err(|error| error.to_string())?;
     kernels.iter_mut().zip(results).for_each(|(kernel, result)| (kernel.plan, kernel.report) = result);
     Ok(ptx)

@@ -1,7 +1,7 @@
 //! Chooses the architecture and PTX version of a rewritten module.
 
 use oxacc_ir::{Module, Op};
-use oxacc_ptx::ast::{self, Version};
+use oxacc_ptx::ast::Version;
 
 use crate::Gpu;
 
@@ -29,15 +29,16 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    pub fn choose(source: &ast::Module, lowered: &Module, gpu: Gpu) -> Self {
+    /// The target for code that was written for `sm` in this `version`.
+    pub fn choose(sm: u32, version: Version, lowered: &Module, gpu: Gpu) -> Self {
         let names_no_lanes = lowered.functions.values().any(|function| {
             function.blocks.keys().flat_map(|block| function.insts(block)).any(|(_, op, operands)| {
                 matches!(op, Op::Shuffle(_) | Op::Vote(_))
                     && operands.last().is_some_and(|&members| function.op(members) == Some(Op::ActiveMask))
             })
         });
-        let in_lockstep = source.target.sm < VOLTA && (source.version < WARP_SYNC || names_no_lanes);
-        let mut target = Self { sm: source.target.sm, version: source.version, in_lockstep };
+        let in_lockstep = sm < VOLTA && (version < WARP_SYNC || names_no_lanes);
+        let mut target = Self { sm, version, in_lockstep };
         let usable = |&(sm, version): &(u32, Version)| {
             sm <= gpu.sm && version <= gpu.newest_ptx && !(in_lockstep && sm >= VOLTA)
         };

@@ -15,7 +15,7 @@ use crate::target::Target;
 /// Something in the IR that cannot be written as PTX. The module is then only linked.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} cannot be written back as PTX")]
-pub(crate) struct Unsupported(String);
+pub struct Unsupported(String);
 
 impl From<fmt::Error> for Unsupported {
     fn from(_: fmt::Error) -> Self {
