@@ -11,6 +11,8 @@ use crate::device::{ALLOCATION_ALIGNMENT, DeviceError, Region, Result};
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// More than a row of most arrays, so that an index one row out still lands in it.
+const GUARD: usize = 256 << 10;
 /// Arrays at the same offset in their huge pages would compete for the same sets in every cache. So each starts
 /// this much later than the last: two pages for the outer caches, and an odd number of quanta for the innermost.
 const COLOUR_STEP: usize = 2 * PAGE + 5 * ALLOCATION_ALIGNMENT;
@@ -36,28 +38,29 @@ impl Mapping {
     }
 
     fn coloured(size: usize, colour: usize) -> Result<Self> {
-        if size < HUGE_PAGE {
-            return Self::map(size.max(1), ProtFlags::READ | ProtFlags::WRITE);
-        }
-        let offset = colour % COLOURS * COLOUR_STEP;
-        // What is left on either side after aligning stays inaccessible, and catches kernels that overrun.
-        let reserved = size.checked_add(offset + HUGE_PAGE + 2 * PAGE).ok_or(DeviceError::OutOfMemory)?;
-        let mut mapping = Self::map(reserved, ProtFlags::empty())?;
-        let start = mapping.base.as_ptr().map_addr(|base| (base + PAGE).next_multiple_of(HUGE_PAGE));
+        let is_large = size >= HUGE_PAGE;
+        let (offset, alignment) = if is_large { (colour % COLOURS * COLOUR_STEP, HUGE_PAGE) } else { (0, PAGE) };
+        let size = size.max(1);
+        // What is left on either side stays inaccessible, so a kernel that overruns faults before it reaches the host.
+        let reserved = size.checked_add(offset + alignment + 2 * GUARD).ok_or(DeviceError::OutOfMemory)?;
+        let mut mapping = Self::reserve(reserved)?;
+        let start = mapping.base.as_ptr().map_addr(|base| (base + GUARD).next_multiple_of(alignment));
         // SAFETY: the range lies within the mapping that was just made, which nothing else refers to.
         unsafe {
             mm::mprotect(start.cast(), offset + size, MprotectFlags::READ | MprotectFlags::WRITE)
                 .map_err(|_| DeviceError::OutOfMemory)?;
-            // Small pages are only slower.
-            mm::madvise(start.cast(), offset + size, Advice::LinuxHugepage).ok();
+            if is_large {
+                // Small pages are only slower.
+                mm::madvise(start.cast(), offset + size, Advice::LinuxHugepage).ok();
+            }
         }
         mapping.region = Region { start: DeviceAddress::from_real(start.wrapping_add(offset)), size };
         Ok(mapping)
     }
 
-    fn map(length: usize, protection: ProtFlags) -> Result<Self> {
+    fn reserve(length: usize) -> Result<Self> {
         // SAFETY: a mapping at an address of the system's choice replaces nothing.
-        let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), length, protection, MapFlags::PRIVATE) };
+        let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), length, ProtFlags::empty(), MapFlags::PRIVATE) };
         let base = base.ok().and_then(|base| NonNull::new(base.cast())).ok_or(DeviceError::OutOfMemory)?;
         Ok(Self { base, length, region: Region { start: DeviceAddress::from_real(base.as_ptr()), size: length } })
     }
