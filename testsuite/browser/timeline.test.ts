@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, mkdtempDisposableSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { chromium, type Page } from "playwright-core";
@@ -21,11 +21,10 @@ after(async () => {
 });
 
 /** Builds a program and runs it, and opens its timeline. The page must load nothing else, and throw nothing. */
-async function open(source: string, trace: string, flags: string[], args: string[]): Promise<Page> {
+async function open(source: string, trace: string, args: string[]): Promise<Page> {
   const program = join(scratch.path, "program");
-  const compiler = source.endsWith(".cc") ? "g++" : "gcc";
   const offload = ["-O2", "-g", "-fno-pie", "-no-pie", "-fopenacc", "-foffload=nvptx-none"];
-  execFileSync(compiler, [...offload, ...flags, source, "-o", program, "-lm"]);
+  execFileSync("gcc", [...offload, source, "-o", program, "-lm"]);
   const env = { ...process.env, ACC_DEVICE_TYPE: "nvidia" };
   execFileSync(oxacc, ["run", "--device", "cpu", "--trace", trace, "--", program, ...args], { env });
 
@@ -47,8 +46,8 @@ async function find(page: Page, text: string): Promise<void> {
 }
 
 test("a pipeline can be searched, zoomed and read", async () => {
-  const page = await open(join(root, "testsuite/workloads/transfers.c"), join(scratch.path, "a.html"), [], ["160000"]);
-  assert.match(await page.locator("#summary").innerText(), /pipeline#0 \(transfers.c:20\) +128 /);
+  const page = await open(join(root, "testsuite/workloads/transfers.c"), join(scratch.path, "a.html"), ["160000"]);
+  assert.match(await page.locator("#summary").innerText(), /pipeline#0 \(transfers.c:19\) +128 /);
   const whole = await status(page);
 
   await page.mouse.move(700, 120);
@@ -62,7 +61,7 @@ test("a pipeline can be searched, zoomed and read", async () => {
   assert.match(await status(page), /^257 of \d+ slices/);
   await page.getByLabel("Search").press("Enter");
   const found = await details(page);
-  assert.match(found, /name\npipeline#0\ntrack\nhost thread \d+\n[^]*gangs=\d+[^]*transfers.c:20$/);
+  assert.match(found, /name\npipeline#0\ntrack\nhost thread \d+\n[^]*gangs=\d+[^]*transfers.c:19$/);
 
   // The match is in the middle of the view, and the host's track is the first.
   await page.locator("canvas").click({ position: { x: 100, y: 5 } });
@@ -75,14 +74,16 @@ test("names with quotes and </script> stay text", async () => {
   const hostile = `'a" </script><script>document.title="taken"</script><!--`;
   const folder = join(scratch.path, hostile);
   mkdirSync(folder, { recursive: true });
-  // No compiler makes such a kernel name, so one reaches the page through a trace that is merged.
-  const source = join(folder, "endings.c");
+  // GCC's own PTX is malformed if the source's path has a double quote.
+  const source = join(scratch.path, hostile.replaceAll('"', "'"), "endings.c");
+  mkdirSync(dirname(source), { recursive: true });
   copyFileSync(join(root, "testsuite/programs/observe/endings.c"), source);
   const trace = join(folder, "run.html");
-  const page = await open(source, trace, [], ["return"]);
+  const page = await open(source, trace, ["return"]);
   await find(page, "endings.c");
   assert.ok((await details(page)).includes(`${source}:15`), await details(page));
 
+  // No compiler makes such a kernel name, so one reaches the page through a trace that is merged.
   const [renamed, merged] = [join(folder, "renamed.html"), join(folder, "merged.html")];
   writeFileSync(renamed, readFileSync(trace, "utf8").replaceAll("count#0", JSON.stringify(hostile).slice(1, -1)));
   execFileSync(oxacc, ["merge", "-o", merged, renamed]);
@@ -96,7 +97,7 @@ test("names with quotes and </script> stay text", async () => {
 
 test("100,000 slices can be searched and zoomed", async () => {
   const source = join(root, "testsuite/programs/observe/endings.c");
-  const page = await open(source, join(scratch.path, "large.html"), [], ["return", "17000"]);
+  const page = await open(source, join(scratch.path, "large.html"), ["return", "17000"]);
   assert.ok(Number.parseInt(await status(page)) > 100_000, await status(page));
   await find(page, "download counts");
   assert.match(await status(page), /^34000 of /);

@@ -36,6 +36,7 @@ fn it_lists_devices_libraries_and_the_origin_of_each_setting() {
     for (start, end) in [
         ("libgomp:", "libgomp.so.1, from GCC 12"),
         ("Driver:", ""),
+        ("LLVM:", ""),
         ("0: ", "oxacc CPU device 0.1.0"),
         ("cpu.threads = 3", "settings.toml:2"),
         ("trace = ", "# OXACC_TRACE"),

@@ -3,7 +3,7 @@
 use oxacc_machine::FaultKind;
 
 use super::{Context, Kernel, Owner};
-use crate::device::{DeviceError, KernelFailure};
+use crate::device::{DeviceError, KernelFailure, ModuleSource};
 use crate::observe::{Variable, source_name};
 use crate::table::Entry;
 use crate::{DeviceAddress, Error, Fault, Result, host};
@@ -20,19 +20,13 @@ impl Context {
         work().map_err(|error| self.explain(error, None))
     }
 
-    /// Adds what we know to a fault or a failed link, given the synchronous kernel that was running.
+    /// Adds what we know to a kernel's fault, given the synchronous kernel that was running. Other errors pass.
     #[cold]
     pub(super) fn explain(&self, error: Error, running: Option<&Kernel>) -> Error {
-        const CURE: &str = "-fno-stack-protector";
         match error {
             Error::KernelFailed { failure, explanation } if explanation.is_empty() => {
                 let lines = [self.culprit(&failure, running), self.advice(failure.fault.as_ref())];
                 Error::KernelFailed { failure, explanation: lines.map(|line| format!("\n  {line}")).concat() }
-            }
-            // GCC uses the guard without declaring it, so this also comes from the driver's compiler.
-            Error::Device(DeviceError::InvalidModule(text)) if text.contains("__stack_chk_") && !text.contains(CURE) => {
-                let remedy = format!("Devices have no stack protector, which is Ubuntu's default: compile with {CURE}.");
-                DeviceError::InvalidModule(format!("{}\n  {remedy}", text.trim_end())).into()
             }
             other => other,
         }
@@ -125,6 +119,19 @@ impl Context {
             }
         }
     }
+}
+
+/// Adds the cure to a failure to load code that uses the stack protector's guard, which GCC does not even declare.
+pub(super) fn explain_load(error: DeviceError, source: &ModuleSource<'_>) -> DeviceError {
+    const GUARD: &str = "__stack_chk_guard";
+    const CURE: &str = "-fno-stack-protector";
+    let text = error.to_string();
+    let uses_guard = |object: &&[u8]| object.windows(GUARD.len()).any(|window| window == GUARD.as_bytes());
+    if text.contains(CURE) || !source.objects.iter().any(uses_guard) {
+        return error;
+    }
+    let advice = format!("The code uses {GUARD}, and devices have no stack protector: compile with {CURE}.");
+    DeviceError::InvalidModule(format!("{}\n  {advice}", text.trim_end()))
 }
 
 /// Where in the launch a fault happened, in OpenACC's words if the launch has OpenACC's shape.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::explain::explain_load;
 use super::{Context, Owner};
 use crate::device::{self, Dims, KernelInfo, ModuleSource, Region, RequestedDims};
 use crate::observe::KernelName;
@@ -55,7 +56,8 @@ impl Context {
     /// Links and loads code.
     pub fn load(&self, source: &ModuleSource<'_>) -> Result<Image> {
         let _span = tracing::debug_span!("load", device = self.ordinal, module = source.name).entered();
-        let module = self.explaining(|| Ok(self.device.load(source)?))?;
+        let module =
+            self.explaining(|| Ok(self.device.load(source).map_err(|error| explain_load(error, source))?))?;
         tracing::debug!(objects = source.objects.len(), "loaded");
         host::rescan_constants();
         Ok(Image { name: source.name.to_owned(), module, variables: Mutex::default() })

@@ -29,6 +29,8 @@ pub mod limits {
 pub(super) struct CpuModule {
     loaded: Arc<LoadedModule>,
     kernels: FxHashMap<String, FunctionId>,
+    /// The source file and line of each kernel that was built with `-g`.
+    places: FxHashMap<String, (String, u32)>,
     variables: FxHashMap<String, VariableId>,
     _memory: Mapping,
 }
@@ -38,8 +40,12 @@ impl CpuModule {
         let texts = source.objects.iter().map(|object| oxacc_ptx::fatbin::ptx(object)).collect::<Result<Vec<_>, _>>();
         let texts = texts.map_err(|error| DeviceError::InvalidModule(format!("{}: {error}", source.name)))?;
         let named = texts.iter().enumerate().map(|(index, text)| Source::from_bytes(source.object_name(index), text));
-        let module = oxacc_lower::lower(&named.collect::<Vec<_>>(), source.keep())
-            .map_err(|error| DeviceError::InvalidModule(error.to_string()))?;
+        let sources: Vec<_> = named.collect();
+        let invalid = |error: oxacc_ptx::Error| DeviceError::InvalidModule(error.to_string());
+        let linked = oxacc_ptx::link(&sources, source.keep()).map_err(invalid)?;
+        let module = oxacc_lower::lower_linked(&linked, &sources).map_err(invalid)?;
+        let places = linked.kernels().filter_map(|kernel| Some((kernel.name.to_string(), linked.source_of(kernel)?)));
+        let places = places.map(|(name, (file, line))| (name, (file.to_owned(), line))).collect();
 
         let kernels = module.functions.iter().filter(|(_, function)| function.kernel.is_some());
         let kernels = kernels.map(|(id, function)| (function.name.clone(), id)).collect();
@@ -49,7 +55,7 @@ impl CpuModule {
         let memory = Mapping::new(layout.memory_size as usize)?;
         // SAFETY: the mapping is zeroed and starts on a page. Work that uses the module holds on to it.
         let loaded = Arc::new(unsafe { LoadedModule::new(module, layout, memory.region().start) });
-        Ok(Self { loaded, kernels, variables, _memory: memory })
+        Ok(Self { loaded, kernels, places, variables, _memory: memory })
     }
 
     pub fn variable(&self, name: &str) -> Option<Region> {
@@ -64,11 +70,10 @@ impl CpuModule {
         let bound = declared.required_block.or(declared.max_block).map(|[x, y, z]| Dim3::new(x, y, z).volume());
         let max_threads = bound.unwrap_or(u64::MAX).min(limits::THREADS_PER_BLOCK.into()) as u32;
         let parameters = declared.parameter_ranges().map(|range| Parameter { offset: range.start, size: range.len() });
-        let first_line = function.values.values().find_map(|value| value.location.source);
         let info = KernelInfo {
             max_threads_per_block: max_threads,
             parameters: Some(parameters.collect()),
-            source: first_line.map(|(file, line)| (self.loaded.module.files[file].clone(), line)),
+            source: self.places.get(name).cloned(),
             ..KernelInfo::default()
         };
         let kernel = CpuKernel {

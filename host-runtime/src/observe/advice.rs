@@ -90,8 +90,7 @@ fn serial_kernels(summary: &Summary) -> Vec<String> {
         .retain(|(name, kernel)| name.is_from_gcc() && threads(&kernel.shape) <= WARP && kernel.total.time > all / 10);
     let advice = kernels.into_iter().take(MOST_OF_A_KIND).map(|(name, kernel)| {
         let Total { count, time } = kernel.total;
-        let lanes =
-            if threads(&kernel.shape) == 1 { "one lane" } else { "one lane or at most one warp" };
+        let lanes = if threads(&kernel.shape) == 1 { "one lane" } else { "one lane or at most one warp" };
         format!(
             "{name} ran on {lanes}, in all {count} of its launches and {} of the kernels' time. GCC leaves most \
              `kernels` regions serial: write `parallel loop`, or see why with -fopt-info-optimized-omp.",

@@ -72,11 +72,11 @@ fn every_view_has_every_launch_of_a_pipeline() {
     for device in DEVICES {
         let run = Observed::run(device, "workloads/transfers.c", &["160000"], &[LOG, SUMMARY, TRACE]).succeeded();
         for queue in 0..4 {
-            let launch = r"launch pipeline#0 \(transfers.c:20\) gangs=\d+ workers=1 vector=32$";
+            let launch = r"launch pipeline#0 \(transfers.c:19\) gangs=\d+ workers=1 vector=32$";
             assert_eq!(run.count(&format!(r"^oxacc +[\d.]+ thread \d+ device 0 async {queue}: {launch}")), 32);
             assert_eq!(run.count(&format!("async {queue}: download 80000 bytes$")), 32);
         }
-        run.says(r"^pipeline#0 \(transfers.c:20\) +128 ");
+        run.says(r"^pipeline#0 \(transfers.c:19\) +128 ");
         run.says(r"^download +136 +19.5 MiB ");
         run.says(r"^Peak memory on device 0: 1.2 MiB");
         assert_eq!(run.count("Never freed"), 0);
@@ -187,7 +187,7 @@ fn the_trace_is_whole_however_the_program_ends() {
 fn the_summary_advises_from_evidence() {
     for device in DEVICES {
         let run = Observed::run(device, "programs/observe/habits.f90", &[], &[SUMMARY]).succeeded();
-        run.says(r"^- smooth#0 \(habits.f90:22\) ran on one lane.*, in all 5 of its launches");
+        run.says(r"^- smooth#0 \(habits.f90:21\) ran on one lane.*, in all 5 of its launches");
         run.says(r"^- \*fields::pressure \(781.2 KiB\) went to the device 5 times and came back 5 times");
         run.says(r"^Never freed.*\nfields::forgotten +0 +7.8 KiB");
         assert_eq!(run.count("^- "), 2);

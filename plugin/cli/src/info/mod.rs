@@ -35,6 +35,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
     writeln!(out, "oxacc {}", env!("CARGO_PKG_VERSION"))?;
     writeln!(out, "  Plugin:   {}", libraries.plugin().display())?;
+    writeln!(out, "  LLVM:     {}", llvm(&settings))?;
     writeln!(out, "  Driver:   {}", driver(&settings))?;
     writeln!(
         out,
@@ -81,6 +82,12 @@ fn driver(settings: &Settings) -> String {
         Ok(None) => format!("{library} is not installed, or finds no GPU"),
         Err(error) => format!("{library} fails: {error}"),
     }
+}
+
+fn llvm(settings: &Settings) -> String {
+    let named = Some(settings.cpu.llvm.as_path()).filter(|path| !path.as_os_str().is_empty());
+    oxacc_simd::Library::find(named)
+        .map_or_else(|missing| missing.to_string(), |found| found.path.display().to_string())
 }
 
 fn open_devices(settings: Settings) -> oxacc_runtime::Result<Vec<Context>> {
