@@ -2,9 +2,13 @@
 //!
 //! - every cycle is a natural loop, entered by one jump from its preheader and continued by one jump from its latch;
 //! - a value leaves the loop that defines it only through a parameter of a block outside;
+//! - edges that pass the same arguments to a block meet before it, so that lanes which part and rejoin on them do not
+//!   make its parameters vary;
 //! - one block returns, and in a kernel that stands for `exit` too.
 //!
 //! [`crate::flow`] and [`crate::params`] undo this.
+
+use std::collections::BTreeMap;
 
 use oxacc_ir::analysis::{Cfg, Dominators, EdgeId, Loops};
 use oxacc_ir::{Block, Edge, Function, SecondaryMap, Terminator, Type, ssa};
@@ -13,6 +17,7 @@ use oxacc_ir::{Block, Edge, Function, SecondaryMap, Terminator, Type, ssa};
 pub fn run(function: &mut Function) {
     shape_loops(function);
     join_returns(function);
+    join_equal_edges(function);
     close_loops(function);
 }
 
@@ -57,6 +62,22 @@ pub fn funnel(function: &mut Function, target: Block, edges: &[EdgeId]) {
     };
     function.blocks[between].terminator = Terminator::Jump(Edge { target, args });
     edges.iter().for_each(|&edge| function.edge_mut(edge).target = between);
+}
+
+fn join_equal_edges(function: &mut Function) {
+    let cfg = Cfg::new(function);
+    for &target in cfg.order().iter().filter(|&&block| cfg.incoming(block).len() > 2) {
+        let mut groups = BTreeMap::<_, Vec<EdgeId>>::new();
+        cfg.incoming(target)
+            .iter()
+            .for_each(|&edge| groups.entry(function.edge(edge).args.clone()).or_default().push(edge));
+        let has_choice = groups.len() > 1;
+        for (args, edges) in groups.into_iter().filter(|(_, edges)| has_choice && edges.len() > 1) {
+            let between = function.add_block();
+            function.blocks[between].terminator = Terminator::Jump(Edge { target, args });
+            edges.into_iter().for_each(|edge| *function.edge_mut(edge) = between.into());
+        }
+    }
 }
 
 fn join_returns(function: &mut Function) {

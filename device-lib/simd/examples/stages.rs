@@ -20,7 +20,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let wanted = arguments.get(3).map_or("", String::as_str);
     let block = Dim3::new(32, arguments.get(4).map_or(Ok(1), |workers| workers.parse())?, 1);
 
-    let module = oxacc_lower::lower(&oxacc_ptx::embedded::modules(&program), oxacc_ptx::Keep::AllVariables)?;
+    let images = oxacc_ptx::embedded::images(&program)?;
+    let module = oxacc_lower::lower(&images.first().ok_or("it has no PTX")?.sources, oxacc_ptx::Keep::AllVariables)?;
     let compiler = Compiler::new(Library::find(None)?, Target::new(None), None);
     for (id, function) in module.functions.iter().filter(|(_, it)| it.kernel.is_some() && it.name.contains(wanted)) {
         let start = Instant::now();
