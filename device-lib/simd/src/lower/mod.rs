@@ -80,7 +80,7 @@ pub fn lower(mut program: Program, block: Dim3, target: &Target) -> Lowered {
     let suspends = |op| op == ops::YIELD || matches!(op, Op::Barrier { .. }) || (by_thread && op.is_collective());
     let needs = Needs {
         by_thread,
-        suspends: !program.reaching_op(suspends).is_empty(),
+        suspends: !program.reaching_op(suspends).is_empty() || program.functions.values().any(waiting::exits),
         recurses: !program.cycle_breakers().is_empty(),
         local_bytes,
     };

@@ -17,9 +17,12 @@ use super::ops;
 
 /// Whether a function does what cannot be done for one lane after another.
 pub fn needs_warp(function: &Function) -> bool {
-    let cfg = Cfg::new(function);
-    let exits = cfg.order().iter().any(|&block| function.blocks[block].terminator == Terminator::Exit);
-    exits || cfg.insts(function).any(|(_, op, _)| op.is_collective())
+    exits(function) || Cfg::new(function).insts(function).any(|(_, op, _)| op.is_collective())
+}
+
+/// Whether a function ends its thread other than by returning from the kernel.
+pub fn exits(function: &Function) -> bool {
+    Cfg::new(function).order().iter().any(|&block| function.blocks[block].terminator == Terminator::Exit)
 }
 
 /// Whether the kernel is only right with a stack for each thread.
