@@ -21,6 +21,7 @@ const INDIRECT_VERSION: c_uint = 3;
 const CLOCK_TICK: &str = "__nvptx_clocktick";
 const FUNCTION_TABLE: &str = "$offload_func_table";
 const REVERSE_REQUEST: &str = "__gomp_rev_offload_var";
+const REVERSE_STUB: &str = "$nohost$";
 const INDIRECT_TABLE: &str = "$offload_ind_func_table";
 const INDIRECT_MAP: &str = "__gomp_indirect_addr_map";
 /// Each has a plain form, and one for OpenMP that takes a soft stack.
@@ -65,7 +66,8 @@ pub struct Function {
 /// An image on a device.
 pub struct LoadedImage {
     image: Image,
-    pub functions: Box<[Function]>,
+    /// `None` is a region that runs on the host in reverse, whose stub on the device is no kernel.
+    pub functions: Box<[Option<Function>]>,
     pub variables: Vec<Region>,
     /// The variable of [`Abi::extra_variable`](crate::libgomp::abi::Abi::extra_variable), if the image has it.
     pub extra_variable: Option<Region>,
@@ -147,8 +149,11 @@ impl LoadedImage {
         let symbols = Symbols { context, image: &image };
         let functions = functions.into_iter().map(|(name, dims)| {
             let text = symbol(name)?;
+            if text.contains(REVERSE_STUB) {
+                return Ok(None);
+            }
             let kernel = context.kernel(&image, text)?.ok_or_else(|| image.lacks("kernel", text))?;
-            Ok(Function { kernel, ordinal: context.ordinal() as c_int, name, dims })
+            Ok(Some(Function { kernel, ordinal: context.ordinal() as c_int, name, dims }))
         });
         let functions = functions.collect::<Result<Box<[_]>>>()?;
         let variables = variables.iter().map(|name| symbols.variable(name)).collect::<Result<_>>()?;
@@ -191,7 +196,7 @@ impl Symbols<'_> {
         let Region { start, size } = self.variable(name)?;
         let mut words = vec![[0; 8]; size / 8];
         // SAFETY: the download has finished when it returns.
-        unsafe { self.context.download(words.as_flattened_mut(), start, None) }?;
+        unsafe { self.context.download(words.as_flattened_mut(), start, None, None) }?;
         Ok(words.into_iter().map(u64::from_ne_bytes).collect())
     }
 

@@ -61,9 +61,9 @@ impl ReverseOffload {
     }
 
     /// Has `launch` put a region on a queue, and serves its requests until it ends.
-    pub fn serve(&self, device: &Device, launch: impl FnOnce(QueueId) -> Result<()>) -> Result<()> {
+    pub fn serve<T>(&self, device: &Device, launch: impl FnOnce(QueueId) -> Result<T>) -> Result<T> {
         let regions = self.regions.lock();
-        launch(*regions)?;
+        let launched = launch(*regions)?;
         // SAFETY: the request lives until the device closes.
         let function = unsafe { &(*self.request.as_ptr()).function };
         while !device.context.is_idle(*regions)? {
@@ -76,7 +76,7 @@ impl ReverseOffload {
             device.context.wait(self.copies.id)?;
             function.store(0, Ordering::Release);
         }
-        Ok(())
+        Ok(launched)
     }
 
     fn call_libgomp(&self, Device { libgomp, .. }: &Device, request: &Request) -> Result<()> {
@@ -113,7 +113,7 @@ extern "C" fn download(destination: *mut u8, source: *const u8, size: usize, que
         let (destination, source) =
             (ptr::slice_from_raw_parts_mut(destination, size), DeviceAddress(source.addr() as u64));
         // SAFETY: libgomp vouches for the destination, and `copy` waits.
-        Ok(unsafe { context.download(destination, source, Some(queue.id)) }?)
+        Ok(unsafe { context.download(destination, source, Some(queue.id), None) }?)
     });
 }
 

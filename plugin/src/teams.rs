@@ -55,6 +55,7 @@ impl Request {
 }
 
 /// The stacks of a launch's threads.
+#[must_use = "they have to be freed"]
 pub struct SoftStacks<'a> {
     context: &'a Context,
     construct: Construct,
@@ -75,17 +76,18 @@ impl<'a> SoftStacks<'a> {
     }
 }
 
-/// Launches a region whose mapped variables are described at `variables`.
+/// Launches a region whose mapped variables are described at `variables`. Returns its stacks, which reverse offload
+/// copies from while it runs.
 ///
 /// # Safety
 /// `function` is a `target` region of this device, and `variables` is what libgomp made for it.
-pub unsafe fn launch(
-    Device { context, libgomp, .. }: &Device,
+pub unsafe fn launch<'a>(
+    Device { context, libgomp, .. }: &'a Device,
     function: &Function,
     variables: DeviceAddress,
     request: Request,
     queue: Option<QueueId>,
-) -> Result<()> {
+) -> Result<SoftStacks<'a>> {
     let kernel = &function.kernel;
     let most_threads = (kernel.info().max_threads_per_block / WARP).clamp(1, MOST_THREADS);
     let threads = request.threads.unwrap_or(DEFAULT_THREADS).min(most_threads);
@@ -100,7 +102,7 @@ pub unsafe fn launch(
     let shape = LaunchShape { grid: Dim3::new(teams, 1, 1), block: Dim3::new(WARP, threads, 1), dynamic_shared };
     let stacks = SoftStacks::allocate(context, teams as usize * threads as usize)?;
     let parameters = [variables.0, stacks.start.0, SoftStacks::SIZE as u64].map(u64::to_ne_bytes);
-    // SAFETY: these are the parameters of every `target` region, and the stacks are freed behind the launch.
+    // SAFETY: these are the parameters of every `target` region.
     unsafe { context.launch(kernel, shape, parameters.as_flattened(), queue) }?;
-    stacks.free(queue)
+    Ok(stacks)
 }

@@ -39,7 +39,7 @@ fn steady_state(device: Device, operation: &str) -> Result<BTreeMap<String, usiz
 
 #[test]
 fn a_small_operation_makes_few_calls() -> Result<()> {
-    for (operation, most) in [("sync", 3), ("async", 2), ("malloc", 2)] {
+    for (operation, most) in [("sync", 3), ("async", 2), ("scalars", 7), ("malloc", 2)] {
         let (ours, stock) = (steady_state(Device::CudaOnCpu, operation)?, steady_state(Device::StockOnCpu, operation)?);
         println!("{operation}: oxacc {ours:?}, GCC's plugin {stock:?}");
         ensure!(

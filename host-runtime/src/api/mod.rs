@@ -102,7 +102,7 @@ impl Accelerator {
     fn download<T: Pod>(&self, data: &mut [T], source: DeviceAddress) -> Result<()> {
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(data);
         // SAFETY: the bytes are borrowed for the whole call, and the copy has finished when it returns.
-        unsafe { self.context.download(bytes, source, None) }
+        unsafe { self.context.download(bytes, source, None, None) }
     }
 
     fn check_same(&self, other: &Self) -> Result<()> {

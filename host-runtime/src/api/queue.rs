@@ -63,7 +63,7 @@ impl Queue {
         let mut download = Download { queue: self, data: bytemuck::zeroed_vec(buffer.len()) };
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut download.data);
         // SAFETY: the download lets nobody touch or free the bytes until it has waited for this queue.
-        unsafe { self.accelerator.context.download(bytes, buffer.address(), Some(self.id)) }?;
+        unsafe { self.accelerator.context.download(bytes, buffer.address(), Some(self.id), None) }?;
         Ok(download)
     }
 

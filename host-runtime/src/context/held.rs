@@ -46,6 +46,7 @@ pub(super) struct HeldUpload {
     bytes: Vec<u8>,
     /// Nothing has written device memory since the construct with this number, or any later one, began.
     first_clean: u64,
+    writes: u64,
 }
 
 impl HeldUpload {
@@ -73,6 +74,12 @@ impl HeldUpload {
     /// Notes that device memory is being written by something other than this buffer.
     pub fn note_write(&mut self) {
         self.first_clean = CONSTRUCTS_BEGUN.load(Ordering::Relaxed);
+        self.writes += 1;
+    }
+
+    /// How many times that has happened.
+    pub fn writes(&self) -> u64 {
+        self.writes
     }
 
     /// Drops what is held for a block that has been freed.

@@ -4,14 +4,12 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::{Construct, Context, Kernel, QueueId, State};
-use crate::device::{self, ArgumentTable, Arguments, Dims, Launch, RequestedDims};
+use crate::device::{self, ArgumentTable, Arguments, Dims, Launch, RequestedDims, limits};
 use crate::{DeviceAddress, Dim3, Error, LaunchShape, Result};
 
 const WARP: u32 = 32;
 /// A vector wider than a warp needs a barrier for each worker, and the block needs one of the 16 itself.
 const WORKER_BARRIERS: u32 = 15;
-const LARGEST_GRID: Dim3 = Dim3::new(i32::MAX as u32, 65_535, 65_535);
-const LARGEST_BLOCK: Dim3 = Dim3::new(1024, 1024, 64);
 
 /// One run of an OpenACC kernel.
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +106,8 @@ impl Context {
         launch: &Launch<'_>,
         queue: Option<QueueId>,
     ) -> Result<()> {
-        check_shape(kernel, launch.shape)?;
+        limits::check_shape(launch.shape, kernel.info.max_threads_per_block)
+            .map_err(|reason| Error::InvalidLaunch { kernel: kernel.name().to_owned(), reason })?;
         state.held.note_write();
         let stream = state.schedule.stream(queue)?;
         let unfinished = (!state.schedule.is_idle()).then(|| state.schedule.latest());
@@ -140,20 +139,4 @@ fn remember<Q: Copy + Eq, A: Copy>(
         Some((asked, answer)) if *asked == question => Ok(*answer),
         last => Ok(last.insert((question, ask()?)).1),
     }
-}
-
-#[inline]
-fn check_shape(kernel: &Kernel, LaunchShape { grid, block, .. }: LaunchShape) -> Result<()> {
-    let within = |size: Dim3, most: Dim3| size.volume() > 0 && size.x <= most.x && size.y <= most.y && size.z <= most.z;
-    let threads = kernel.info.max_threads_per_block;
-    let reason = if !within(grid, LARGEST_GRID) {
-        format!("a grid of {grid} blocks (gangs) is not between (1, 1, 1) and {LARGEST_GRID}")
-    } else if !within(block, LARGEST_BLOCK) {
-        format!("a block of {block} threads is not between (1, 1, 1) and {LARGEST_BLOCK}")
-    } else if block.volume() > threads.into() {
-        format!("a block of {block} threads has more than the {threads} that this kernel allows")
-    } else {
-        return Ok(());
-    };
-    Err(Error::InvalidLaunch { kernel: kernel.name().to_owned(), reason })
 }

@@ -5,6 +5,7 @@
 //!
 //! One lock guards the bookkeeping. Apart from issuing a held upload, it is never held while waiting for the device.
 
+mod ahead;
 mod explain;
 mod held;
 mod image;
@@ -47,6 +48,7 @@ struct State {
     memory: memory::Memory,
     schedule: schedule::Schedule,
     held: held::HeldUpload,
+    ahead: ahead::ReadAhead,
 }
 
 /// What an entry of the address table is.

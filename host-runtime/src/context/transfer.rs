@@ -3,8 +3,8 @@
 use std::ptr::NonNull;
 
 use super::held::Place;
-use super::{Construct, Context, Owner, QueueId, landing};
 use crate::device::{self, DeviceError, Ends, EventKind, Region, Rows, Stream};
+use super::{Construct, Context, Owner, QueueId, ahead, landing};
 use crate::{DeviceAddress, Error, Result, host};
 
 /// Programs rely on an asynchronous download of up to this many bytes having finished when it returns.
@@ -27,12 +27,12 @@ impl Context {
             return Ok(());
         }
         self.explaining(|| {
-            let owner = self.check_transfer(device, source)?;
+            let place = self.check_transfer(device, source, queue, construct)?;
             landing::wait_for(host::range_of(source))?;
             // SAFETY: it is not null, nothing is writing it any more, and the caller vouches for the rest.
             let source = unsafe { &*source };
-            if let Some((block, construct)) = owner.filter(|&(_, owner)| Some(owner) == construct)
-                && self.hold(Place { block, construct, queue }, destination, source)?
+            if let Some(place) = place
+                && self.hold(place, destination, source)?
             {
                 return Ok(());
             }
@@ -45,20 +45,30 @@ impl Context {
     ///
     /// # Safety
     /// `destination` is null or valid for writes until the copy has finished.
-    pub unsafe fn download(&self, destination: *mut [u8], source: DeviceAddress, queue: Option<QueueId>) -> Result<()> {
+    pub unsafe fn download(
+        &self,
+        destination: *mut [u8],
+        source: DeviceAddress,
+        queue: Option<QueueId>,
+        construct: Option<Construct>,
+    ) -> Result<()> {
         let device = Region { start: source, size: destination.len() };
         if device.size == 0 {
             return Ok(());
         }
         let range = host::range_of(destination);
         self.explaining(|| {
-            self.check_transfer(device, destination)?;
-            let destination = NonNull::new(destination).ok_or(Error::InvalidHostAddress(0))?;
+            let place = self.check_transfer(device, destination, queue, construct)?;
+            let mut destination = NonNull::new(destination).ok_or(Error::InvalidHostAddress(0))?;
             let on_stack = host::is_on_stack(range.start);
             if !on_stack && host::is_constant(range.start) {
                 return Err(Error::ReadOnlyDestination { host: range.start, size: device.size });
             }
             landing::wait_for(range)?;
+            if let Some(place) = place.filter(|_| device.size <= ahead::SMALL) {
+                // SAFETY: no other download is writing it any more, and the caller vouches for the rest.
+                return self.download_ahead(unsafe { destination.as_mut() }, source, place);
+            }
             self.issue(queue, |stream| match stream {
                 Some(stream) if device.size > PROMPT_DOWNLOAD && !on_stack => {
                     let landed = self.device.create_event(EventKind::Ordering)?;
@@ -145,9 +155,9 @@ impl Context {
         Ok(())
     }
 
-    /// Whether uploads inside a [`Construct`] gain from being held back, so that constructs are worth telling us about.
-    pub fn holds_uploads(&self) -> bool {
-        self.settings.transfer.merge_uploads && self.info().shared_with_foreign_code
+    /// Whether the small copies of a [`Construct`] are merged, so that constructs are worth telling us about.
+    pub fn merges_copies(&self) -> bool {
+        self.settings.transfer.merge && self.info().shared_with_foreign_code
     }
 
     /// Whether kernels can use all of a range.
@@ -159,7 +169,7 @@ impl Context {
     fn hold(&self, place: Place, destination: DeviceAddress, source: &[u8]) -> Result<bool> {
         let mut state = self.state.lock();
         let exposed = place.queue.map(|queue| state.schedule.queue(queue).map(|queue| queue.exposed)).transpose()?;
-        if !self.holds_uploads() || exposed == Some(true) {
+        if exposed == Some(true) {
             return Ok(false);
         }
         if state.held.try_hold(place, destination, source) {
@@ -169,9 +179,15 @@ impl Context {
         Ok(state.held.try_hold(place, destination, source))
     }
 
-    /// Checks both ends of a copy. Returns the allocation and the construct that made it, if one did.
+    /// Checks both ends of a copy. If it may be merged with others of its construct, returns their place.
     #[inline]
-    fn check_transfer(&self, device: Region, host: *const [u8]) -> Result<Option<(Region, Construct)>> {
+    fn check_transfer(
+        &self,
+        device: Region,
+        host: *const [u8],
+        queue: Option<QueueId>,
+        construct: Option<Construct>,
+    ) -> Result<Option<Place>> {
         let allocation = self.allocation_around(device.start)?;
         if host.addr() as u64 == device.start.0 {
             return Err(Error::SameAddress(device.start));
@@ -182,7 +198,8 @@ impl Context {
             return Err(Error::InvalidHostAddress(host.addr()));
         }
         check_size(device, allocation.region)?;
-        Ok(allocation.construct.map(|construct| (allocation.region, construct)))
+        let construct = construct.filter(|_| construct == allocation.construct && self.merges_copies());
+        Ok(construct.map(|construct| Place { block: allocation.region, construct, queue }))
     }
 
     /// The allocation or variable around an address, from the table or else from the device.

@@ -22,7 +22,6 @@ mod work;
 use std::sync::Arc;
 
 pub use device::CpuDevice;
-pub use module::limits;
 use oxacc_machine::Engine;
 use oxacc_simd::{Compiler, Level, Library, Target};
 pub(crate) use team::Team;

@@ -10,21 +10,7 @@ use rustc_hash::FxHashMap;
 use super::memory::Mapping;
 use super::team::Cost;
 use crate::Dim3;
-use crate::device::{Arguments, DeviceError, KernelInfo, Launch, ModuleSource, Parameter, Region, Result};
-
-/// The limits of a launch. They are those of NVIDIA's cards, so that what runs here runs there.
-pub mod limits {
-    use crate::Dim3;
-
-    /// Threads in a block.
-    pub const THREADS_PER_BLOCK: u32 = 1024;
-    /// A block's extent along each axis.
-    pub const BLOCK: Dim3 = Dim3::new(1024, 1024, 64);
-    /// The grid's extent along each axis.
-    pub const GRID: Dim3 = Dim3::new(i32::MAX as u32, 65535, 65535);
-    /// Bytes of shared memory in a block, static and dynamic together.
-    pub const SHARED_BYTES: u32 = 48 << 10;
-}
+use crate::device::{Arguments, DeviceError, KernelInfo, Launch, ModuleSource, Parameter, Region, Result, limits};
 
 pub(super) struct CpuModule {
     loaded: Arc<LoadedModule>,
@@ -115,21 +101,14 @@ pub(super) struct Prepared {
 impl CpuKernel {
     /// Refuses a launch that the engines must not be given.
     pub fn validate(&self, launch: &Launch<'_>) -> Result<()> {
-        let crate::LaunchShape { grid, block, dynamic_shared } = launch.shape;
-        let fits = |size: Dim3, limit: Dim3| {
-            (1..=limit.x).contains(&size.x) && (1..=limit.y).contains(&size.y) && (1..=limit.z).contains(&size.z)
-        };
+        let crate::LaunchShape { block, dynamic_shared, .. } = launch.shape;
         let argument_bytes = match launch.arguments {
             Arguments::Packed(bytes) => bytes.len(),
             Arguments::Table(_) => size_of::<u64>(),
         };
         let shared = self.module.loaded.layout.shared_size + u64::from(dynamic_shared);
-        let problem = if !fits(grid, limits::GRID) {
-            format!("a grid of {grid} is empty or beyond the limit of {}", limits::GRID)
-        } else if !fits(block, limits::BLOCK) {
-            format!("a block of {block} is empty or beyond the limit of {}", limits::BLOCK)
-        } else if block.volume() > self.max_threads.into() {
-            format!("a block of {block} has more than the {} threads that the kernel allows", self.max_threads)
+        let problem = if let Err(problem) = limits::check_shape(launch.shape, self.max_threads) {
+            problem
         } else if let Some(required) = self.required_block.filter(|&required| required != block) {
             format!("the kernel requires a block of {required}, not {block}")
         } else if shared > limits::SHARED_BYTES.into() {

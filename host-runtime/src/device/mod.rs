@@ -14,6 +14,7 @@ mod error;
 mod handle;
 mod launch;
 mod rows;
+pub mod limits;
 
 use std::ptr::NonNull;
 use std::sync::Arc;

@@ -69,7 +69,7 @@ pub struct PoolSettings {
 #[serde(deny_unknown_fields)]
 #[expect(missing_docs, reason = "config.toml describes each key")]
 pub struct TransferSettings {
-    pub merge_uploads: bool,
+    pub merge: bool,
     pub stage: bool,
 }
 

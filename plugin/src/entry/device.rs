@@ -90,7 +90,7 @@ extern "C" fn GOMP_OFFLOAD_init_device(ordinal: c_int) -> bool {
     boundary::succeeds(|| {
         let context = &state::open(ordinal)?.context;
         // It slows libgomp a little, which the CPU device gets nothing for unless somebody wants the queues' names.
-        if context.holds_uploads() || context.settings().is_observed() {
+        if context.merges_copies() || context.settings().is_observed() {
             construct::follow();
         }
         Ok(())

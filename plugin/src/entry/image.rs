@@ -35,7 +35,8 @@ unsafe extern "C" fn GOMP_OFFLOAD_load_image(
         let image = unsafe { LoadedImage::load(&device, version, header, extras) }?;
 
         let range = |region: Region| [region.start.0, region.start.0 + region.size as u64];
-        let handles = image.functions.iter().map(|function| ptr::from_ref(function).expose_provenance() as u64);
+        let handles = image.functions.iter().map(|function| function.as_ref().map_or(ptr::dangling(), ptr::from_ref));
+        let handles = handles.map(|handle| handle.expose_provenance() as u64);
         let mut ranges: Vec<_> = handles.map(|handle| [handle, handle + 1]).collect();
         ranges.extend(image.variables.iter().copied().map(range));
         ranges.extend(abi.extra_variable.map(|_| image.extra_variable.map_or([0, 0], range)));

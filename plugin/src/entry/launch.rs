@@ -101,7 +101,7 @@ impl Mappings {
         if !construct::recall_arguments(on_device, slots) && self.count > 0 {
             let bytes = ptr::slice_from_raw_parts_mut(slots.as_mut_ptr().cast(), size_of_val(&slots[..]));
             // SAFETY: any bytes make an address, and the copy has finished once the queue has.
-            unsafe { device.context.download(bytes, on_device, queue) }?;
+            unsafe { device.context.download(bytes, on_device, queue, None) }?;
             queue.map(|queue| device.context.wait(queue)).transpose()?;
         }
         Ok(())
@@ -119,10 +119,11 @@ unsafe extern "C" fn GOMP_OFFLOAD_run(
         let device = state::device(ordinal)?;
         // SAFETY: the arguments are libgomp's.
         let launch = |queue| unsafe { teams::launch(&device, function, variables, Request::decode(arguments), queue) };
-        match device.reverse.get() {
+        let stacks = match device.reverse.get() {
             Some(reverse) => reverse.serve(&device, |queue| launch(Some(queue))),
             None => launch(None),
-        }
+        };
+        stacks?.free(None)
     });
 }
 
@@ -149,7 +150,8 @@ unsafe extern "C" fn GOMP_OFFLOAD_async_run(
         }
         let queue = device.context.create_queue(StreamKind::Blocking)?;
         // SAFETY: the arguments are libgomp's.
-        unsafe { teams::launch(&device, function, variables, Request::decode(arguments), Some(queue)) }?;
+        unsafe { teams::launch(&device, function, variables, Request::decode(arguments), Some(queue)) }?
+            .free(Some(queue))?;
         let watcher = oxacc_runtime::spawn_thread("oxacc-nowait".into(), move || {
             boundary::or_abandon(move || Ok(device.context.destroy_queue(queue)?));
             complete();

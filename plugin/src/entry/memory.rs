@@ -159,6 +159,6 @@ unsafe fn download(ordinal: c_int, to: *mut [u8], from: DeviceAddress, queue: Op
     let queue = queue.map(|queue| queue.named(context)).transpose()?;
     Profiled::between([Event::DownloadStart, Event::DownloadEnd], Step::data(to.len(), to.addr(), from), || {
         // SAFETY: passed on to the caller.
-        Ok(unsafe { context.download(to, from, queue) }?)
+        Ok(unsafe { context.download(to, from, queue, construct::current()) }?)
     })
 }

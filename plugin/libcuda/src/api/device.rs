@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
 
-use oxacc_runtime::cpu::limits;
+use oxacc_runtime::device::limits;
 
 use crate::driver::{ARCHITECTURE, Driver, VERSION, call, call_uninitialized};
 use crate::ffi::{Out, write_text};

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_uint};
 use std::ptr;
 
-use oxacc_runtime::cpu::limits;
+use oxacc_runtime::device::limits;
 use oxacc_runtime::device::{Arguments, Device, Launch, Parameter};
 use oxacc_runtime::{Dim3, LaunchShape};
 
