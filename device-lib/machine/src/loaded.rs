@@ -26,7 +26,9 @@ impl Layout {
         variables.sort_by_key(|(_, variable)| variable.size.map_or(u32::MAX - variable.align, |_| 0));
         for (id, variable) in variables {
             let end = if variable.space == Space::Shared { &mut layout.shared_size } else { &mut layout.memory_size };
-            layout.offsets[id] = end.next_multiple_of(variable.align.into());
+            // A card aligns dynamic shared memory whatever is declared, and GCC's low-latency pool relies on that.
+            let align = if variable.size.is_none() { variable.align.max(16) } else { variable.align };
+            layout.offsets[id] = end.next_multiple_of(align.into());
             *end = layout.offsets[id] + variable.size.map_or(0, |size| size.max(1));
         }
         layout
