@@ -12,10 +12,10 @@ use parking_lot::{Mutex, MutexGuard};
 use super::PRESENT_TABLE;
 use super::engine::{CheckingEngine, Session};
 use crate::DeviceAddress;
-use crate::cpu::{CpuBackend, CpuDevice, limits};
+use crate::cpu::{CpuBackend, CpuDevice};
 use crate::device::{
     Arguments, Device, DeviceError, DeviceInfo, Dims, Event, EventKind, Kernel, KernelInfo, Launch, Module,
-    ModuleSource, NativeHandle, Note, PinnedMemory, Region, RequestedDims, Result, Stream, StreamKind,
+    ModuleSource, NativeHandle, Note, PinnedMemory, Region, RequestedDims, Result, Stream, StreamKind, limits,
 };
 use crate::observe::names::{Variable, source_name};
 use crate::settings::Settings;
