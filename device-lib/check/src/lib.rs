@@ -143,15 +143,10 @@ impl Checker {
         &mut self.queues
     }
 
-    /// Warns of what is still allocated, as the program ends.
-    pub fn finish(&mut self) {
-        for allocation in self.memory.allocations().filter(|allocation| allocation.origin == Origin::Program) {
-            self.reporter.report(Rule::StillMapped, [], || Report {
-                message: "data is still on the device at exit".to_owned(),
-                notes: vec![format!("it is {}", self.memory.describe_allocation(allocation))],
-                help: "add an `exit data` for each `enter data`, and an `acc_free` for each `acc_malloc`".to_owned(),
-            });
-        }
+    /// Notes what is still allocated as the device closes, for [`Reporter::finish`].
+    pub fn close(&self) {
+        let allocations = self.memory.allocations().filter(|allocation| allocation.origin == Origin::Program);
+        self.reporter.note_leftovers(allocations.map(|allocation| self.memory.describe_allocation(allocation)));
     }
 
     fn overwrite(&mut self, span: Span, work: Work, queue: Option<QueueId>) {

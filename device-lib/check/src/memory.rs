@@ -10,7 +10,7 @@ use slab::Slab;
 use crate::bits::Bits;
 use crate::kernel::Page;
 use crate::queues::Footprint;
-use crate::report::Place;
+use crate::report::{Place, counted};
 use crate::{Mirror, Names};
 
 /// Device addresses.
@@ -320,14 +320,18 @@ impl Memory {
         let size = (variable.span.end - variable.span.start) as usize;
         let name = variable.host.and_then(|host| (self.names.host)(host, size));
         match (name.or_else(|| variable.symbol.as_deref().map(self.names.symbol)), variable.host) {
-            (Some(name), _) => format!("`{name}` ({size} bytes)"),
-            (None, host) => format!("the {size} bytes mapped from host address {:#x}", host.unwrap_or(0)),
+            (Some(name), _) => format!("`{name}` ({})", bytes(size as u64)),
+            (None, host) => format!("the {} mapped from host address {:#x}", bytes(size as u64), host.unwrap_or(0)),
         }
     }
 }
 
+pub fn bytes(count: u64) -> String {
+    counted(count, "byte")
+}
+
 fn describe_block(Allocation { span, .. }: &Allocation) -> String {
-    format!("the {} bytes allocated at {:#x}", span.end - span.start, span.start)
+    format!("the {} allocated at {:#x}", bytes(span.end - span.start), span.start)
 }
 
 impl Index<AllocationId> for Memory {

@@ -136,19 +136,22 @@ impl fmt::Display for Finding {
 pub struct Reporter {
     suppressions: Vec<Suppression>,
     findings: Mutex<Vec<Finding>>,
+    /// What closed devices still held.
+    leftovers: Mutex<Vec<String>>,
     on_change: Box<dyn Fn(&Self) + Send + Sync>,
 }
 
 impl Reporter {
     /// `on_change` is called now and after each new finding, since the program may crash before it exits.
     pub fn new(suppressions: Vec<Suppression>, on_change: impl Fn(&Self) + Send + Sync + 'static) -> Self {
-        let reporter = Self { suppressions, findings: Mutex::default(), on_change: Box::new(on_change) };
+        let reporter = Self {
+            suppressions,
+            findings: Mutex::default(),
+            leftovers: Mutex::default(),
+            on_change: Box::new(on_change),
+        };
         (reporter.on_change)(&reporter);
         reporter
-    }
-
-    fn findings(&self) -> MutexGuard<'_, Vec<Finding>> {
-        self.findings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Findings with the same rule and places are one.
@@ -159,7 +162,7 @@ impl Reporter {
         report: impl FnOnce() -> Report,
     ) {
         let places: Vec<_> = places.into_iter().cloned().collect();
-        let mut findings = self.findings();
+        let mut findings = lock(&self.findings);
         let same_places = |other: &[Place]| other == places || other.iter().rev().eq(&places);
         let mut earlier = findings.iter_mut().filter(|finding| finding.rule == rule && same_places(&finding.places));
         if let Some(finding) = earlier.nth(if places.is_empty() { SHOWN_WITHOUT_PLACE - 1 } else { 0 }) {
@@ -176,19 +179,30 @@ impl Reporter {
         (self.on_change)(self);
     }
 
-    /// Prints how many findings there were, if any, and tells whether one was an error.
-    pub fn summarize(&self) -> bool {
+    pub(crate) fn note_leftovers(&self, descriptions: impl Iterator<Item = String>) {
+        lock(&self.leftovers).extend(descriptions);
+    }
+
+    /// Prints how many findings there were, if any, and tells whether one was an error. A program that did not
+    /// succeed is not blamed for what it left on the device.
+    pub fn finish(&self, has_succeeded: bool) -> bool {
+        for leftover in lock(&self.leftovers).drain(..).filter(|_| has_succeeded) {
+            self.report(Rule::StillMapped, [], || Report {
+                message: "data is still on the device at exit".to_owned(),
+                notes: vec![format!("it is {leftover}")],
+                help: "add an `exit data` for each `enter data`, and an `acc_free` for each `acc_malloc`".to_owned(),
+            });
+        }
         (self.on_change)(self);
-        let findings = self.findings();
+        let findings = lock(&self.findings);
         let shown = || findings.iter().filter(|finding| !finding.is_suppressed);
         let [errors, warnings] =
             ["error", "warning"].map(|level| shown().filter(|finding| finding.rule.level() == level).count() as u64);
         if errors + warnings > 0 {
-            let count = |count: u64, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
             let mut text =
-                format!("oxacc: the checker found {} and {}", count(errors, "error"), count(warnings, "warning"));
+                format!("oxacc: the checker found {} and {}", counted(errors, "error"), counted(warnings, "warning"));
             if let repeats @ 1.. = shown().map(|finding| finding.repeats).sum() {
-                _ = write!(text, ", and folded {}", count(repeats, "repeat"));
+                _ = write!(text, ", and folded {}", counted(repeats, "repeat"));
             }
             print(&(text + "\n"));
         }
@@ -203,10 +217,19 @@ impl Reporter {
         };
         let rules: Vec<_> = Rule::ALL.iter().map(rule).collect();
         let results: Vec<_> =
-            self.findings().iter().filter(|finding| !finding.is_suppressed).map(sarif_result).collect();
+            lock(&self.findings).iter().filter(|finding| !finding.is_suppressed).map(sarif_result).collect();
         let driver = json!({ "name": "oxacc", "version": env!("CARGO_PKG_VERSION"), "rules": rules });
         format!("{:#}\n", json!({ "version": "2.1.0", "runs": [{ "tool": { "driver": driver }, "results": results }] }))
     }
+}
+
+/// "1 byte" or "2 bytes".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// In one write, so that ranks do not interleave, and without a panic if the stream is closed.

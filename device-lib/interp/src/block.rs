@@ -166,12 +166,12 @@ impl<'a> BlockRunner<'a> {
             return;
         }
         self.barriers[number as usize] = Barrier::default();
-        let Machine { frames, observer, kernel, launch, .. } = &mut self.machine;
+        let Machine { frames, observer, launch, .. } = &mut self.machine;
         if let Some(observer) = observer {
             let threads = launch.shape.block.volume();
             let expected = if barrier.expected_threads == 0 { threads } else { barrier.expected_threads.min(threads) };
             let absent = (expected as u32).saturating_sub(barrier.votes);
-            observer.pass_barrier(frames.site(&kernel.loaded.module, at), barrier.arrived_warps, absent);
+            observer.pass_barrier(frames.site(at), barrier.arrived_warps, absent);
         }
         for warp in &mut self.warps {
             for group in warp.take(waiting) {

@@ -3,7 +3,7 @@
 //! As on Volta, the lanes that a mask names may reach different instructions, provided those are the same operation
 //! with the same mask. Lanes that have exited are not waited for.
 
-use oxacc_ir::{Op, VoteMode, evaluate, shuffle_source};
+use oxacc_ir::{Function, Op, ShuffleMode, Value, VoteMode, WARP_SIZE, evaluate, shuffle_source};
 
 use crate::block::Machine;
 use crate::decode::Inst;
@@ -11,19 +11,51 @@ use crate::frames::Position;
 use crate::warp::{Group, State, Warp};
 use crate::{Lanes, Mark, Mask};
 
+/// What is known of an operation before it runs.
+#[derive(Default)]
+pub struct Plan {
+    /// The position of the operand that names the lanes, unless it is the constant in `members`.
+    members_operand: Option<usize>,
+    members: Mask,
+    /// The lane that each lane reads in a shuffle.
+    sources: Option<Box<[u8; WARP_SIZE as usize]>>,
+}
+
+impl Plan {
+    pub fn new(function: &Function, op: Op, operands: &[Value]) -> Self {
+        let constant = |index: usize| function.as_const(operands[index]).map(|bits| bits as u32);
+        let mut plan = Self { members: Mask::ALL, ..Self::default() };
+        if let Op::Shuffle(_) | Op::Vote(_) | Op::WarpSync = op {
+            match constant(operands.len() - 1) {
+                Some(members) => plan.members = Mask(members),
+                None => plan.members_operand = Some(operands.len() - 1),
+            }
+        }
+        if let Op::Shuffle(mode) = op
+            && let Some((b, c)) = constant(1).zip(constant(2))
+        {
+            plan.sources = Some(Box::new(std::array::from_fn(|lane| source(mode, lane, b, c) as u8)));
+        }
+        plan
+    }
+}
+
+fn source(mode: ShuffleMode, lane: usize, b: u32, c: u32) -> usize {
+    shuffle_source(mode, lane as u32, b, c).map_or(lane, |source| source as usize)
+}
+
 impl Machine<'_> {
     /// Brings lanes to the instruction. Gives true if it is done, and false if they are parked.
     pub fn join_collective(&mut self, warp: &mut Warp, inst: &Inst, at: Position, lanes: Mask) -> bool {
         let mut rest = lanes;
         while !rest.is_empty() {
-            let (members, together) = match inst.op {
-                Op::Shuffle(_) => self.first_members(inst, 3, at, rest),
-                Op::Vote(_) => self.first_members(inst, 1, at, rest),
-                Op::WarpSync => self.first_members(inst, 0, at, rest),
-                _ => (Mask::ALL, rest),
-            };
+            let (members, together) = inst.plan.members_operand.map_or((inst.plan.members, rest), |operand| {
+                let masks = self.frames[at.frame].get(inst.operands[operand]);
+                let first = masks[rest.first()];
+                (Mask(first as u32), rest.filter(|lane| masks[lane] == first))
+            });
             if together == lanes && ((members & warp.live) - lanes).is_empty() {
-                self.perform(warp, &[Group { lanes, at, state: State::Ready }]);
+                self.perform(warp, inst.op, &[Group { lanes, at, state: State::Ready }]);
                 return true;
             }
             warp.park(together, at, State::AwaitsLanes(members));
@@ -31,13 +63,6 @@ impl Machine<'_> {
         }
         self.release_collectives(warp);
         false
-    }
-
-    /// The mask that the first lane gives in an operand, and the lanes that give the same.
-    fn first_members(&self, inst: &Inst, operand: usize, at: Position, lanes: Mask) -> (Mask, Mask) {
-        let masks = self.frames[at.frame].get(inst.operands[operand]);
-        let first = masks[lanes.first()];
-        (Mask(first as u32), lanes.filter(|lane| masks[lane] == first))
     }
 
     /// Performs every operation whose lanes have all come.
@@ -51,17 +76,24 @@ impl Machine<'_> {
             let partners = warp.groups.iter().filter(|group| is_partner(group));
             if partners.fold(members & warp.live, |missing, group| missing - group.lanes).is_empty() {
                 let groups: Vec<_> = warp.groups.extract_if(.., |group| is_partner(group)).collect();
-                self.perform(warp, &groups);
+                self.perform(warp, op, &groups);
                 groups.iter().for_each(|group| warp.park(group.lanes, group.at.next(), State::Ready));
                 index = 0;
             }
         }
     }
 
-    fn perform(&mut self, warp: &Warp, groups: &[Group]) {
+    #[inline(always)]
+    fn perform(&mut self, warp: &Warp, op: Op, groups: &[Group]) {
         if let Some(observer) = &mut self.observer {
             observer.synchronise_warp(warp.index);
         }
+        if op != Op::WarpSync {
+            self.exchange(groups);
+        }
+    }
+
+    fn exchange(&mut self, groups: &[Group]) {
         let (mut values, mut mark, mut present) = (Lanes::default(), Mark::default(), Mask::NONE);
         for &Group { lanes, at, .. } in groups {
             let (frame, source) = (&self.frames[at.frame], self.frames.inst(at).operands[0]);
@@ -74,11 +106,22 @@ impl Machine<'_> {
             let inst = self.frames.inst(at);
             let frame = &mut self.frames[at.frame];
             let outcome = match inst.op {
+                Op::Shuffle(_) if let Some(sources) = &inst.plan.sources => {
+                    let (result, _) = frame.split(inst);
+                    let source = |lane: usize| usize::from(sources[lane]) % WARP_SIZE as usize;
+                    lanes.each(|lane| result[lane] = values[source(lane)]);
+                    let marked = if mark.lanes.is_empty() {
+                        mark.lanes
+                    } else {
+                        lanes.filter(|lane| mark.lanes.contains(source(lane)))
+                    };
+                    frame.set_mark(inst.result, lanes, Mark { lanes: marked, ..mark });
+                    continue;
+                }
                 Op::Shuffle(mode) => {
                     let (result, [_, b, c]) = frame.split(inst);
                     let marked = lanes.filter(|lane| {
-                        let source = shuffle_source(mode, lane as u32, b[lane] as u32, c[lane] as u32);
-                        let source = source.map_or(lane, |source| source as usize);
+                        let source = source(mode, lane, b[lane] as u32, c[lane] as u32);
                         result[lane] = values[source];
                         mark.lanes.contains(source)
                     });

@@ -21,10 +21,13 @@ impl Machine<'_> {
         let mut horizon = warp.horizon(at);
         while at.pc < horizon {
             let jump = match &steps[at.pc as usize] {
+                Step::Arithmetic(inst) => {
+                    self.compute(inst, at, lanes);
+                    at.pc += 1;
+                    continue;
+                }
                 Step::Inst(inst) => {
-                    if inst.op.is_arithmetic() {
-                        self.compute(inst, at, lanes);
-                    } else if !self.step(warp, inst, at, lanes)? {
+                    if !self.step(warp, inst, at, lanes)? {
                         return Ok(());
                     }
                     at.pc += 1;
@@ -33,7 +36,7 @@ impl Machine<'_> {
                 Step::Jump(jump) => jump,
                 Step::Branch(condition, jumps) => {
                     let condition = self.frames[at.frame].get(*condition);
-                    let taken = lanes.filter(|lane| condition[lane] != 0);
+                    let taken = lanes.filter(|lane| condition[lane] & 1 != 0);
                     if taken.is_empty() || taken == lanes {
                         &jumps[usize::from(taken.is_empty())]
                     } else {
@@ -69,7 +72,7 @@ impl Machine<'_> {
     }
 
     /// Takes lanes along an edge. Tells where they are then, and whether they may go on in this turn.
-    #[inline]
+    #[inline(always)]
     fn jump(&mut self, jump: &Jump, from: Position, lanes: Mask) -> (Position, State) {
         let frame = &mut self.frames[from.frame];
         jump.moves.iter().for_each(|&(to, from)| frame.copy(to, from, lanes));

@@ -10,6 +10,7 @@ use oxacc_ir::{
 };
 
 use crate::arithmetic::Specialised;
+use crate::collective::Plan;
 
 /// The number of a register in a frame.
 pub type Register = u32;
@@ -36,6 +37,7 @@ pub struct Code {
 }
 
 pub enum Step {
+    Arithmetic(Inst),
     Inst(Inst),
     Jump(Jump),
     Branch(Register, Box<[Jump; 2]>),
@@ -55,6 +57,9 @@ pub struct Inst {
     /// Padded with [`ZERO`] to at least three.
     pub operands: Box<[Register]>,
     pub specialised: Option<Specialised>,
+    /// For an operation across a warp, what its constant operands say.
+    pub plan: Plan,
+    pub has_source: bool,
 }
 
 pub struct Jump {
@@ -199,7 +204,10 @@ impl Decoder<'_> {
         let (function, operands) = (self.function, self.function.operands(value));
         let operand_types = [0, 1].map(|index| operands.get(index).map_or(Type::Void, |&operand| function.ty(operand)));
         let padding = std::iter::repeat_n(ZERO, 3usize.saturating_sub(operands.len()));
-        Step::Inst(Inst {
+        let step = if op.is_arithmetic() { Step::Arithmetic } else { Step::Inst };
+        step(Inst {
+            plan: Plan::new(function, op, operands),
+            has_source: function.values[value].location.source.is_some(),
             op,
             value,
             ty: function.ty(value),

@@ -61,7 +61,7 @@ impl Frame<'_> {
     }
 
     /// An instruction's result, to be written, and its first three operands.
-    #[inline]
+    #[inline(always)]
     pub fn split(&mut self, inst: &Inst) -> (&mut Lanes, [&Lanes; 3]) {
         let (below, rest) = self.registers.split_at_mut(inst.result as usize);
         let (result, above) = rest.split_first_mut().expect("the register exists");
@@ -73,10 +73,17 @@ impl Frame<'_> {
         (result, [operand(0), operand(1), operand(2)])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn copy(&mut self, to: Register, from: Register, lanes: Mask) {
         let [to_values, values] = self.registers.get_disjoint_mut([to as usize, from as usize]).expect("they differ");
-        lanes.each(|lane| to_values[lane] = values[lane]);
+        // Often all lanes but the first go one way, and it is quicker to copy all and put that one back.
+        if lanes | Mask::only(0) == Mask::ALL {
+            let first = if lanes == Mask::ALL { values[0] } else { to_values[0] };
+            *to_values = *values;
+            to_values[0] = first;
+        } else {
+            lanes.iter().for_each(|lane| to_values[lane] = values[lane]);
+        }
         self.set_mark(to, lanes, self.mark(from));
     }
 }
@@ -121,6 +128,7 @@ impl<'a> Frames<'a> {
     }
 
     /// The instruction at which a group waits, or from which a frame was entered.
+    #[inline]
     pub fn inst(&self, at: Position) -> &'a Inst {
         match &self[at.frame].code.steps[at.pc as usize] {
             Step::Inst(inst) => inst,
@@ -129,20 +137,19 @@ impl<'a> Frames<'a> {
     }
 
     /// An instruction, or the nearest call that led to it if only that has a source line: it may be in a library.
-    pub fn site(&self, module: &Module, at: Position) -> Site {
-        let site = |at: Position| Site { function: self[at.frame].code.function, inst: self.inst(at).value };
-        let mut calls = std::iter::successors(Some(at), |at| self[at.frame].caller).map(site);
-        match module.files.is_empty() {
-            true => site(at),
-            false => calls.find(|site| site.location(module).source.is_some()).unwrap_or(site(at)),
-        }
+    #[inline]
+    pub fn site(&self, at: Position) -> Site {
+        let at = std::iter::successors(Some(at), |at| self[at.frame].caller)
+            .find(|&at| self.inst(at).has_source)
+            .unwrap_or(at);
+        Site { function: self[at.frame].code.function, inst: self.inst(at).value }
     }
 
     /// As [`Self::site`], for any step.
     pub fn location(&self, module: &Module, at: Position) -> Location {
         let frame = &self[at.frame];
         match frame.code.steps[at.pc as usize] {
-            Step::Inst(_) => self.site(module, at).location(module),
+            Step::Inst(_) => self.site(at).location(module),
             Step::Trap(own) => {
                 let caller = frame.caller.map(|caller| self.location(module, caller));
                 caller.filter(|caller| own.source.is_none() && caller.source.is_some()).unwrap_or(own)

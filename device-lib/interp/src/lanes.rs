@@ -41,6 +41,12 @@ impl Mask {
         (self.0.trailing_zeros() % WARP_SIZE) as usize
     }
 
+    /// The highest member, or 0 if there is none.
+    #[inline]
+    pub fn last(self) -> usize {
+        (self.0 | 1).ilog2() as usize
+    }
+
     /// The members, from the lowest.
     #[inline]
     pub fn iter(mut self) -> impl Iterator<Item = usize> {

@@ -29,7 +29,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 pub use lanes::{Lanes, Mask};
-pub use observer::{AccessKind, Mark, Observer, Site, Tag, Verdict, WarpAccess};
+pub use observer::{AccessKind, Mark, Observer, Site, Spread, Tag, Verdict, WarpAccess};
 use oxacc_ir::{EntityRef, FunctionId};
 use oxacc_machine::{Dim3, Engine, Fault, Kernel, Launch, LoadedModule, PrepareError};
 

@@ -17,7 +17,7 @@ use crate::block::{Machine, Result};
 use crate::decode::Inst;
 use crate::frames::Position;
 use crate::warp::Warp;
-use crate::{AccessKind, Lanes, Mask, Verdict, WarpAccess};
+use crate::{AccessKind, Lanes, Mask, Spread, Verdict, WarpAccess};
 
 /// The distance between threads' stacks. It keeps their tops in different cache sets.
 const STACK_STRIDE: u64 = STACK_BYTES + 256;
@@ -99,27 +99,27 @@ impl Machine<'_> {
     pub fn access_memory(&mut self, warp: &Warp, inst: &Inst, access: Access, at: Position, lanes: Mask) -> Result {
         let ty = if let Op::Store(_) = inst.op { inst.operand_types[1] } else { inst.ty };
         let size = u64::from(ty.bytes());
-        let given = self.frames[at.frame].get(inst.operands[0]);
-        let window = self.memory.window(access.space);
-        let (mut addresses, mut all_bits) = (Lanes::default(), 0);
+        let (given, window) = (self.frames[at.frame].get(inst.operands[0]), self.memory.window(access.space));
+        let mut targets = Targets { at, lanes, size, addresses: *given, all_bits: 0 };
         lanes.each(|lane| {
-            addresses[lane] = given[lane].wrapping_add(window);
-            all_bits |= addresses[lane];
+            targets.addresses[lane] = targets.addresses[lane].wrapping_add(window);
+            targets.all_bits |= targets.addresses[lane];
         });
-        if all_bits & DeviceAddress::LOCAL_WINDOW.0 != 0 {
+        if targets.all_bits & DeviceAddress::LOCAL_WINDOW.0 != 0 {
+            let addresses = &mut targets.addresses;
             lanes.each(|lane| addresses[lane] = self.memory.resolve(warp, lane, DeviceAddress(addresses[lane])).0);
         }
-        let Verdict { skipped, mark } = self.observe(warp, inst, access, (at, lanes), (&addresses, size));
-        let running = lanes - skipped;
-        if all_bits & (size - 1) != 0 || access.space == Space::Shared {
-            self.check_addresses(warp, access.space, (at, running), (&addresses, size))?;
+        let Verdict { skipped, mark } = self.observe(warp, inst, access, &targets);
+        targets.lanes -= skipped;
+        if !targets.is_aligned() || access.space == Space::Shared {
+            self.check_addresses(warp, access.space, &targets)?;
         }
 
+        let addresses = &targets.addresses;
         let (shared, frame) = (&self.memory.shared, &mut self.frames[at.frame]);
         let (results, [_, first, second]) = frame.split(inst);
         let current = Cell::new(0);
-        let transfer =
-            Transfer { inst, lanes: running, addresses: &addresses, first, second, shared, current: &current };
+        let transfer = Transfer { inst, lanes: targets.lanes, addresses, first, second, shared, current: &current };
         // SAFETY: the addresses are aligned, and the launch's caller vouches for them. The transfer holds nothing.
         let outcome = unsafe {
             guarded(|| match size {
@@ -143,13 +143,8 @@ impl Machine<'_> {
     }
 
     /// Finds the faults that the processor would not.
-    fn check_addresses(
-        &self,
-        warp: &Warp,
-        space: Space,
-        (at, lanes): (Position, Mask),
-        (addresses, size): (&Lanes, u64),
-    ) -> Result {
+    fn check_addresses(&self, warp: &Warp, space: Space, targets: &Targets) -> Result {
+        let &Targets { at, lanes, size, ref addresses, .. } = targets;
         lanes.iter().try_for_each(|lane| {
             let address = DeviceAddress(addresses[lane]);
             let kind = if space == Space::Shared && !self.memory.shared.contains(&address) {
@@ -164,15 +159,9 @@ impl Machine<'_> {
     }
 
     #[inline]
-    fn observe(
-        &mut self,
-        warp: &Warp,
-        inst: &Inst,
-        access: Access,
-        (at, lanes): (Position, Mask),
-        (addresses, size): (&Lanes, u64),
-    ) -> Verdict {
+    fn observe(&mut self, warp: &Warp, inst: &Inst, access: Access, targets: &Targets) -> Verdict {
         let Some(observer) = &mut self.observer else { return Verdict::default() };
+        let (&Targets { at, lanes, size, ref addresses, .. }, (spread, bounds)) = (targets, targets.spread());
         let frame = &self.frames[at.frame];
         let (kind, value) = match inst.op {
             Op::Load(_) => (AccessKind::Read, inst.operands[1]),
@@ -184,17 +173,60 @@ impl Machine<'_> {
             observer.fence(warp.index);
         }
         observer.access(&WarpAccess {
-            site: self.frames.site(&self.kernel.loaded.module, at),
+            site: self.frames.site(at),
             warp: warp.index,
             lanes,
             kind,
             synchronising: access.ordering != Ordering::Plain,
             size,
             addresses,
+            spread,
+            bounds,
+            is_aligned: targets.is_aligned(),
             address_mark: frame.mark(inst.operands[0]).on(lanes),
             values: frame.get(value),
             value_mark: frame.mark(value).on(lanes),
         })
+    }
+}
+
+/// Where one memory instruction goes.
+struct Targets {
+    at: Position,
+    lanes: Mask,
+    size: u64,
+    addresses: Lanes,
+    /// The bits that any of the lanes' addresses has.
+    all_bits: u64,
+}
+
+impl Targets {
+    fn is_aligned(&self) -> bool {
+        self.all_bits & (self.size - 1) == 0
+    }
+
+    /// How the addresses lie, and the lowest and the highest.
+    #[inline]
+    fn spread(&self) -> (Spread, [u64; 2]) {
+        let (first, last) = (self.lanes.first(), self.lanes.last());
+        let (addresses, [start, end]) = (&self.addresses, [first, last].map(|lane| self.addresses[lane]));
+        let is_stepping = |step: u64| {
+            let (mut expected, mut difference) = (start, 0);
+            self.lanes.each(|lane| {
+                difference |= addresses[lane] ^ expected;
+                expected = expected.wrapping_add(step);
+            });
+            difference == 0
+        };
+        if start == end && is_stepping(0) {
+            (Spread::Same, [start, end])
+        } else if end.checked_sub(start) == Some((last - first) as u64 * self.size) && is_stepping(self.size) {
+            (Spread::Consecutive, [start, end])
+        } else {
+            let mut bounds = [start, start];
+            self.lanes.each(|lane| bounds = [bounds[0].min(addresses[lane]), bounds[1].max(addresses[lane])]);
+            (Spread::Scattered, bounds)
+        }
     }
 }
 

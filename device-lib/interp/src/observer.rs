@@ -67,6 +67,17 @@ pub enum AccessKind {
     Update,
 }
 
+/// How the addresses of a [`WarpAccess`] lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// They are all the same.
+    Same,
+    /// Each lane's follows that of the lane before.
+    Consecutive,
+    /// In any other way.
+    Scattered,
+}
+
 /// One memory instruction of a group, which is about to run.
 #[derive(Clone, Copy, Debug)]
 pub struct WarpAccess<'a> {
@@ -84,12 +95,29 @@ pub struct WarpAccess<'a> {
     pub size: u64,
     /// The addresses of the real memory: one in local memory has been led to its thread's own.
     pub addresses: &'a Lanes,
+    /// How they lie.
+    pub spread: Spread,
+    /// The lowest and the highest of them.
+    pub bounds: [u64; 2],
+    /// Whether all are aligned.
+    pub is_aligned: bool,
     /// The mark on the address.
     pub address_mark: Mark,
     /// What is stored, unless it is a load.
     pub values: &'a Lanes,
     /// The mark on that.
     pub value_mark: Mark,
+}
+
+impl WarpAccess<'_> {
+    /// Those of `lanes` whose address is in a range.
+    #[inline]
+    pub fn within(&self, lanes: Mask, range: &Range<u64>) -> Mask {
+        match self.bounds {
+            [lowest, highest] if range.start <= lowest && highest < range.end => lanes,
+            _ => lanes.filter(|lane| range.contains(&self.addresses[lane])),
+        }
+    }
 }
 
 /// What an observer makes of a [`WarpAccess`].

@@ -96,10 +96,7 @@ impl CheckedDevice {
 
 impl Drop for CheckedDevice {
     fn drop(&mut self) {
-        // A program that a fault has ended had no chance to tidy up.
-        if self.inner.check().is_ok() {
-            self.session.lock().checker.finish();
-        }
+        self.session.lock().checker.close();
     }
 }
 

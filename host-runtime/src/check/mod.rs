@@ -109,7 +109,7 @@ fn replace_contents(file: &mut File, text: &str) -> io::Result<()> {
 
 extern "C" fn at_exit(status: c_int, process: *mut c_void) {
     let is_child = process.addr() != std::process::id() as usize;
-    if !is_child && REPORTER.get().is_some_and(|reporter| reporter.summarize()) && status == 0 {
+    if !is_child && REPORTER.get().is_some_and(|reporter| reporter.finish(status == 0)) && status == 0 {
         // SAFETY: glibc goes on with the remaining handlers, so streams and Fortran's units are still flushed.
         unsafe { libc::exit(FAILURE) }
     }

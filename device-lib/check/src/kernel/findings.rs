@@ -6,7 +6,7 @@ use oxacc_machine::{DeviceAddress, Fault, FaultKind, STACK_BYTES};
 
 use super::marks::{Defect, Suspect};
 use super::{SiteId, Watcher};
-use crate::memory::{Origin, Variable};
+use crate::memory::{Origin, Variable, bytes};
 use crate::report::Report;
 use crate::{Checker, Rule};
 
@@ -16,11 +16,7 @@ const CHECK_BOUNDS: &str = "check the bounds in the variable's data clause, and 
 
 /// "reads 8 bytes", or the like.
 fn action(kind: AccessKind, size: u64) -> String {
-    format!(
-        "{} {size} byte{}",
-        if kind == AccessKind::Read { "reads" } else { "writes" },
-        if size == 1 { "" } else { "s" }
-    )
+    format!("{} {}", if kind == AccessKind::Read { "reads" } else { "writes" }, bytes(size))
 }
 
 fn report(message: &str, note: String, help: &str) -> Report {

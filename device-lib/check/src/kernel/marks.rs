@@ -115,7 +115,7 @@ impl Watcher<'_> {
                 variable.map_or(Meaning::UnusedPointer, |variable| Meaning::Pointer(variable.clone().into())),
             )
         });
-        Mark { lanes: lanes.filter(|lane| access.addresses[lane] == address), tag }
+        Mark { lanes: access.within(lanes, &(address..address + 1)), tag }
     }
 
     /// Reports and gives the lanes whose address has left its pointer's variable.
@@ -132,8 +132,10 @@ impl Watcher<'_> {
                 .map_or(Meaning::LoosePointer, |variable| Meaning::Pointer(variable.clone().into()));
         }
         let Meaning::Pointer(home) = meaning else { return Mask::NONE };
-        let outside = lanes
-            .filter(|lane| access.addresses[lane].wrapping_sub(home.span.start) >= home.span.end - home.span.start);
+        let outside = lanes - access.within(lanes, &home.span);
+        if outside.is_empty() {
+            return outside;
+        }
         let is_sibling = |variable: &Variable| home.host.is_some() && variable.displacement() == home.displacement();
         let strays = outside.filter(|lane| !variable_at(lane).is_some_and(is_sibling));
         if !strays.is_empty() {

@@ -102,7 +102,7 @@ impl<'a> Watcher<'a> {
         let arguments = [Some(parameters..parameters + launch.parameters.len() as u64), table];
         let own_areas = arguments.into_iter().flatten().map(|span| (Area::Arguments, span)).collect();
         let (sites, site_ids, marks, touched, races, reported) = Default::default();
-        let (shape, order) = (launch.shape, Order::new());
+        let (shape, order) = (launch.shape, Order::new(launch.shape.block.volume().div_ceil(WARP_SIZE.into()) as u32));
         Self {
             checker,
             kernel,
@@ -244,9 +244,10 @@ impl Observer for Watcher<'_> {
                 rest -= lane;
                 continue;
             };
-            let within = rest.filter(|lane| access.addresses[lane].wrapping_sub(span.start) < span.end - span.start);
+            let within = access.within(rest, &span);
             rest -= within;
-            let lanes = within.filter(|lane| access.addresses[lane] & (access.size - 1) == 0) - strays;
+            let is_aligned = |lane: usize| access.addresses[lane] & (access.size - 1) == 0;
+            let lanes = if access.is_aligned { within } else { within.filter(is_aligned) } - strays;
             let mark = match area {
                 _ if lanes.is_empty() => continue,
                 Area::Tracked(id) => self.track(site, id, access, lanes),

@@ -38,6 +38,9 @@ pub enum Relation {
 
 pub struct Order {
     records: Vec<Record>,
+    /// How many warps a block has, and when they last all met.
+    warps: u32,
+    met: RecordId,
     block: u64,
     /// The first record of the running block.
     block_start: RecordId,
@@ -53,12 +56,14 @@ pub struct Order {
 
 impl Order {
     /// When there are this many records the launch starts afresh, to bound their memory.
-    const MOST_RECORDS: usize = 1 << 20;
+    const MOST_RECORDS: usize = 1_000_000;
 
-    pub fn new() -> Self {
+    pub fn new(warps: u32) -> Self {
         let (records, releases) = (vec![Record::default()], Vec::new());
         Self {
             records,
+            warps,
+            met: 0,
             block: 0,
             block_start: 1,
             known: vec![[0; WARPS]; WARPS],
@@ -74,7 +79,7 @@ impl Order {
 
     /// Forgets every record.
     pub fn restart(&mut self) {
-        *self = Self { block: self.block, ..Self::new() };
+        *self = Self { block: self.block, ..Self::new(self.warps) };
     }
 
     fn now(&self) -> RecordId {
@@ -114,6 +119,7 @@ impl Order {
             self.reusable[warp] = now;
         }
         if warps.0.count_ones() > 1 {
+            self.met = if warps.0.count_ones() == self.warps { now } else { self.met };
             let join = |all: [RecordId; WARPS], warp: usize| {
                 std::array::from_fn(|other| all[other].max(self.known[warp][other]))
             };
@@ -140,6 +146,13 @@ impl Order {
             Some(other) if other == warp => Relation::SameWarp,
             _ => Relation::Unordered,
         }
+    }
+
+    /// When the block started, when its warps last met, and when this warp's lanes did. That settles how most
+    /// records stand, unless there has been a fence.
+    #[inline]
+    pub fn landmarks(&self, warp: usize) -> Option<[RecordId; 3]> {
+        self.releases.is_empty().then(|| [self.block_start, self.met, self.known[warp][warp]])
     }
 
     /// Whether the first fence after a record was in its block.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use oxacc_interp::{AccessKind, Mark, Mask, WarpAccess};
+use oxacc_interp::{AccessKind, Mark, Mask, Spread, WarpAccess};
 use oxacc_machine::DeviceAddress;
 use oxacc_machine::guard::guarded;
 use rustc_hash::FxHashMap;
@@ -20,7 +20,7 @@ use crate::queues::{Footprint, Work};
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<u64>();
 
-/// One thread's access: a record, a lane and two flags. Zero is none.
+/// One thread's access: a record, a warp, a lane and two flags. Zero is none.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp(u32);
 
@@ -30,14 +30,17 @@ impl Stamp {
     /// On a write: it copied memory that had never been written.
     const UNDEFINED: u32 = 2;
 
+    const LANE: u32 = 31 << 2;
+    const WARP: u32 = 31 << 7;
+
     #[inline]
-    fn new(record: RecordId, lane: usize) -> Self {
-        Self(record << 7 | (lane as u32) << 2)
+    fn new(record: RecordId, warp: usize, lane: usize) -> Self {
+        Self(record << 12 | (warp as u32) << 7 | (lane as u32) << 2)
     }
 
     #[inline]
     pub fn record(self) -> RecordId {
-        self.0 >> 7
+        self.0 >> 12
     }
 
     #[inline]
@@ -147,6 +150,71 @@ impl Judge<'_> {
     }
 }
 
+/// Records the accesses that plainly conflict with nothing, which nearly all do, without a branch on the cell.
+struct QuickVisit<const WRITES: bool> {
+    record: RecordId,
+    warp: usize,
+    /// [`Order::landmarks`] as stamps.
+    landmarks: [u32; 3],
+}
+
+impl<const WRITES: bool> QuickVisit<WRITES> {
+    /// Gives the lanes that need a closer look.
+    #[inline(always)]
+    fn run(&self, allocation: &mut Allocation, access: &WarpAccess<'_>, mut lanes: Mask) -> Mask {
+        let (start, shift, all) = (allocation.span.start, access.size.ilog2(), lanes);
+        // A second lane shows all that further ones would.
+        let is_repetitive = !WRITES && access.spread == Spread::Same;
+        if is_repetitive {
+            lanes = Mask::only(lanes.first()) | Mask::only(lanes.last());
+        }
+        let mut left = Mask::NONE;
+        while !lanes.is_empty() {
+            let (first, offset) = (lanes.first(), (access.addresses[lanes.first()] - start) as usize);
+            let page = allocation.pages.get_mut(offset / PAGE).and_then(Option::as_mut);
+            let Some(page) = page.filter(|page| page.shift == shift) else {
+                return if is_repetitive { all } else { left | lanes };
+            };
+            let (cells, has_defects) = (&mut page.cells[(offset % PAGE) >> shift..], page.has_defects);
+            if access.spread == Spread::Consecutive {
+                let count = ((lanes.0 >> first).trailing_ones() as usize).min(cells.len());
+                let run = Mask(u32::MAX >> (u32::BITS as usize - count) << first);
+                let mut is_done = true;
+                for (lane, cell) in (first..).zip(&mut cells[..count]) {
+                    is_done &= self.visit(cell, lane, has_defects);
+                }
+                // A second look at those that are done does no harm.
+                left |= if is_done { Mask::NONE } else { run };
+                lanes -= run;
+            } else {
+                left.0 |= u32::from(!self.visit(&mut cells[0], first, has_defects)) << first;
+                lanes -= Mask::only(first);
+            }
+        }
+        if is_repetitive && !left.is_empty() { all } else { left }
+    }
+
+    #[inline(always)]
+    fn visit(&self, cell: &mut Cell, lane: usize, has_defects: bool) -> bool {
+        let (own, [block_start, all_met, lanes_met]) = (Stamp::new(self.record, self.warp, lane), self.landmarks);
+        let is_ordered = |Stamp(earlier): Stamp| {
+            let in_warp = ((earlier ^ own.0) & Stamp::WARP == 0)
+                & ((earlier < lanes_met) | ((earlier ^ own.0) & Stamp::LANE == 0));
+            (earlier == 0) | (earlier >= block_start) & ((earlier < all_met) | in_warp)
+        };
+        let Cell { write, read } = *cell;
+        if WRITES {
+            let is_done = is_ordered(write) & is_ordered(read);
+            cell.write = if is_done { own } else { write };
+            is_done
+        } else {
+            cell.write.0 |= u32::from(write.exists()) * Stamp::WAS_READ;
+            cell.read = if is_ordered(read) { own } else { read };
+            is_ordered(write) & !write.has(Stamp::UNDEFINED) & (write.exists() | !has_defects)
+        }
+    }
+}
+
 /// What one access of a warp came upon.
 #[derive(Default)]
 struct Encounters {
@@ -199,6 +267,13 @@ impl Watcher<'_> {
     ) -> Encounters {
         let &WarpAccess { warp, size, addresses, values, synchronising, .. } = access;
         let record = self.order.record(&mut self.sites[site].records[warp], site, warp, synchronising);
+        let lanes = match self.order.landmarks(warp) {
+            Some(landmarks) if undefined.is_empty() && access.kind != AccessKind::Update => {
+                let landmarks = landmarks.map(|time| Stamp::new(time, 0, 0).0);
+                QuickVisit::<WRITES> { record, warp, landmarks }.run(&mut self.checker.memory[id], access, lanes)
+            }
+            _ => lanes,
+        };
         let [mut writes, mut reads] =
             [(); 2].map(|()| Judge { order: &self.order, warp, last: (0, Relation::Ordered) });
         let (allocation, shift, mut found) = (&mut self.checker.memory[id], size.ilog2(), Encounters::default());
@@ -212,7 +287,7 @@ impl Watcher<'_> {
                     allocation.pages[offset / PAGE].as_mut().expect("it has just been made")
                 }
             };
-            let (own, first) = (Stamp::new(record, lane), (offset % PAGE) >> page.shift);
+            let (own, first) = (Stamp::new(record, warp, lane), (offset % PAGE) >> page.shift);
             let (mut is_defined, mut is_stale) = (false, false);
             for (index, cell) in page.cells[first..first + (size as usize >> page.shift)].iter_mut().enumerate() {
                 if reads_too && cell.write.exists() {
@@ -233,7 +308,7 @@ impl Watcher<'_> {
                     // An earlier lane of this very instruction has not yet stored its value.
                     let other = cell.write.lane();
                     let is_pending = cell.write.record() == record
-                        && lanes.contains(other)
+                        && access.lanes.contains(other)
                         && other < lane
                         && addresses[other] == addresses[lane];
                     let is_silent = !reads_too
@@ -285,7 +360,7 @@ impl Watcher<'_> {
                 stamp.exists().then(|| (self.order.get(stamp.record()).site as SiteId, cell.write.0 & 3))
             };
             let mut start = allocation.span.start + (number * PAGE) as u64;
-            let look_alike = |a: &Cell, b: &Cell| (a.write.0 ^ b.write.0 | a.read.0 ^ b.read.0) & !(31 << 2) == 0;
+            let look_alike = |a: &Cell, b: &Cell| (a.write.0 ^ b.write.0 | a.read.0 ^ b.read.0) & !Stamp::LANE == 0;
             for run in page.cells.chunk_by(|a, b| look_alike(a, b) || outcome(a) == outcome(b)) {
                 let span = start..start + (run.len() << page.shift) as u64;
                 start = span.end;
