@@ -12,11 +12,11 @@ use oxacc_ir::{
 
 /// Returns whether any loop was replaced. The atomic instruction keeps the number of the compare-and-swap.
 pub fn run(function: &mut Function) -> bool {
-    let cfg = Cfg::new(function);
     let mut changed = false;
-    for &block in cfg.order() {
+    for &block in Cfg::new(function).order() {
         if let Some(retry) = Retry::of(function, block) {
-            retry.replace(function, &cfg, block);
+            // The loop before may have led straight into this one, by an edge that has now changed.
+            retry.replace(function, &Cfg::new(function), block);
             changed = true;
         }
     }

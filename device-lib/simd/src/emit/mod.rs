@@ -29,6 +29,9 @@ use crate::Target;
 use crate::lower::{self, Lowered, Regions, ops};
 use crate::run::{self, Context, Failure};
 
+/// Keeps LLVM from turning loops into calls of C functions that a kernel cannot link to.
+const NO_IDIOMS: &str = r#""no-builtin-strlen" "no-builtin-wcslen" "no-builtin-memcmp" "no-builtin-bcmp""#;
+
 /// The text of an LLVM module that defines [`run::KERNEL`], [`run::NEEDS`] and [`run::SITES`].
 pub fn emit(lowered: Lowered, target: &Target) -> String {
     let Lowered { program, block, once, needs } = lowered;
@@ -73,7 +76,7 @@ pub fn emit(lowered: Lowered, target: &Target) -> String {
     let bits = target.vector_bytes * 8;
     let _ = writeln!(
         module,
-        "attributes #0 = {{ nounwind \"probe-stack\"=\"inline-asm\" \"prefer-vector-width\"=\"{bits}\" }}\n{}{}{}",
+        "attributes #0 = {{ nounwind {NO_IDIOMS} \"probe-stack\"=\"inline-asm\" \"prefer-vector-width\"=\"{bits}\" }}\n{}{}{}",
         words(run::NEEDS, &needs.to_words()),
         text::WEIGHTS,
         sites.finish(),
