@@ -1,17 +1,17 @@
 //! Two queues overlap, until one is made to wait for the other.
 //!
-//! `cargo run -p oxacc-runtime --example overlap`. With `OXACC_TRACE=overlap.html` it also draws the timeline.
+//! `cargo run -p oxacc-runtime --example overlap [MILLISECONDS]`.
+//! With `OXACC_TRACE=overlap.html` it also draws the timeline.
 
 use std::time::Instant;
 
 use oxacc_runtime::{Accelerator, Dim3, LaunchShape, Result};
 
-const MILLISECONDS: u64 = 100;
-
 fn main() -> Result<()> {
+    let milliseconds: u64 = std::env::args().nth(1).and_then(|argument| argument.parse().ok()).unwrap_or(100);
     let device = Accelerator::open()?;
     let delay = device.load("timing.ptx", oxacc_kernels::PTX)?.kernel(oxacc_kernels::DELAY_AND_STORE)?;
-    let ticks = MILLISECONDS * u64::from(device.info().clock_khz);
+    let ticks = milliseconds * u64::from(device.info().clock_khz);
     let shape = LaunchShape { grid: Dim3::new(1, 1, 1), block: Dim3::new(1, 1, 1), dynamic_shared: 0 };
     let (first, second) = (device.queue()?, device.queue()?);
 
@@ -28,7 +28,7 @@ fn main() -> Result<()> {
         assert_eq!([first.read(&results[0])?.wait()?, second.read(&results[1])?.wait()?], [[1], [2]]);
 
         let how = if ordered { "one after the other" } else { "side by side" };
-        println!("two kernels of {MILLISECONDS} ms, {how}: {:.0?}", start.elapsed());
+        println!("two kernels of {milliseconds} ms, {how}: {:.0?}", start.elapsed());
     }
     Ok(())
 }

@@ -102,27 +102,33 @@ pub fn oxacc() -> Result<&'static Path> {
     static COMMAND: OnceLock<Result<PathBuf>> = OnceLock::new();
     once(&COMMAND, || match env::var_os("TESTSUITE_OXACC") {
         Some(path) => Ok(std::path::absolute(path)?),
-        None => build_oxacc(),
+        // Only a release build of the command carries the libraries.
+        None if cfg!(debug_assertions) => cargo_build(&["-poxacc", "-poxacc-plugin", "-poxacc-libcuda"]),
+        None => cargo_build(&["-poxacc"]),
     })
 }
 
-fn build_oxacc() -> Result<PathBuf> {
+/// One of the workspace's examples, brought up to date.
+pub fn example(name: &str) -> Result<PathBuf> {
+    cargo_build(&["--workspace", "--example", name])
+}
+
+/// Returns the executable that was built.
+fn cargo_build(targets: &[&str]) -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.args(["build", "--quiet", "--package", "oxacc", "--message-format", "json-render-diagnostics"]);
-    if cfg!(debug_assertions) {
-        // Only a release build of the command carries the libraries.
-        cargo.args(["--package", "oxacc-plugin", "--package", "oxacc-libcuda"]);
-    } else {
-        cargo.arg("--release");
-    }
+    cargo.args(["build", "--quiet", "--message-format", "json-render-diagnostics"]).args(targets);
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
     // Build scripts watch some of the variables that cargo sets for us, and would run again.
     for (name, _) in env::vars_os().filter(|(name, _)| describes_this_package(name)) {
         cargo.env_remove(name);
     }
     let finished = cargo.current_dir(crate::root()).run_within(std::time::Duration::from_hours(1))?;
-    anyhow::ensure!(finished.status.success(), "cannot build oxacc:\n{}", finished.stderr);
+    anyhow::ensure!(finished.status.success(), "cannot build {targets:?}:\n{}", finished.stderr);
     let messages = finished.stdout.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-    messages.rev().find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo built no oxacc")
+    messages
+        .rev()
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("cargo built no program")
 }
 
 fn describes_this_package(variable: &OsString) -> bool {

@@ -22,7 +22,7 @@ mod workload;
 
 use std::path::{Path, PathBuf};
 
-pub use device::{Device, oxacc};
+pub use device::{Device, example, oxacc};
 pub use process::{Finished, Run};
 pub use program::Program;
 pub use toolchain::{CudaToolkit, Language, Toolchain};

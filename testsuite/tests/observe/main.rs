@@ -7,7 +7,6 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use oxacc_runtime::{Accelerator, Dim3, LaunchShape};
 use oxacc_testsuite::{Device, Finished, Program, Run, Toolchain, oxacc};
 use regex_lite::Regex;
 use serde_json::Value;
@@ -103,52 +102,25 @@ fn a_healthy_run_with_nothing_set_prints_and_writes_nothing() {
     }
 }
 
-/// Not a test: the program that [`delays_show_order_overlap_and_waits`] traces.
-#[test]
-#[ignore = "run as a child process"]
-fn delays() {
-    let device = Accelerator::open().unwrap();
-    let delay = device.load("delay", oxacc_kernels::PTX).unwrap().kernel(oxacc_kernels::DELAY).unwrap();
-    let [first, second, third] = [(); 3].map(|()| device.queue().unwrap());
-    let one = LaunchShape { grid: Dim3::new(1, 1, 1), block: Dim3::new(1, 1, 1), dynamic_shared: 0 };
-    let result = device.zeroed::<u64>(1).unwrap();
-    let sleep = |queue: &oxacc_runtime::Queue, milliseconds: u64| {
-        let ticks = milliseconds * u64::from(device.info().clock_khz);
-        // SAFETY: the kernel writes one word, through its first argument.
-        unsafe { queue.launch(&delay, one, &[&result, &ticks]) }.unwrap();
-    };
-    sleep(&first, 1);
-    first.wait().unwrap();
-    sleep(&first, 1000);
-    sleep(&second, 1000);
-    sleep(&first, 20);
-    third.wait_for(&first).unwrap();
-    sleep(&third, 20);
-    third.wait().unwrap();
-    second.wait().unwrap();
-}
-
 #[test]
 fn delays_show_order_overlap_and_waits() {
+    let example = oxacc_testsuite::example("overlap").unwrap();
     for device in DEVICES {
-        let mut child = device.command(&std::env::current_exe().unwrap()).unwrap();
-        let trace = Observed::new(child.args(["--ignored", "--exact", "delays"]), &[TRACE]).succeeded().trace();
+        let trace = Observed::new(device.command(&example).unwrap().arg("1000"), &[TRACE]).succeeded().trace();
         // Submission is in one order on any machine, so find each launch by its arrow.
         let mut submitted: Vec<_> = trace.arrows.iter().filter(|(_, _, head)| head.category == "launch").collect();
         submitted.sort_by_key(|(_, tail, _)| tail.start);
-        let [_, long, beside, short, last] = submitted.iter().map(|(_, _, head)| head).collect::<Vec<_>>()[..] else {
-            panic!("{submitted:?}");
-        };
-        assert!(long.end - long.start >= 990_000_000 && short.end - short.start >= 19_000_000);
-        assert!(long.track == short.track && long.end <= short.start, "a queue keeps its order");
-        assert!(long.track != beside.track && beside.start < long.end && long.start < beside.end, "two queues overlap");
+        let launches: Vec<_> = submitted.iter().map(|(_, _, head)| head).collect();
+        let [left, right, first, second] = launches[..] else { panic!("{launches:?}") };
+        assert!(launches.iter().all(|launch| launch.end - launch.start >= 990_000_000), "{launches:?}");
+        assert!(left.track != right.track && right.start < left.end && left.start < right.end, "two queues overlap");
+        let download = trace.slices.iter().find(|slice| slice.track == left.track && slice.category == "download");
+        assert!(left.end <= download.unwrap().start && download.unwrap().end <= first.start, "a queue keeps its order");
 
         let (_, awaited, wait) = trace.arrows.iter().find(|(name, ..)| name == "wait").unwrap();
-        assert_eq!((awaited, &wait.track), (short, &last.track));
-        assert!(short.end <= wait.end && wait.end <= last.start, "a queue waits for another");
-        let on_host =
-            trace.slices.iter().filter(|slice| slice.category == "host" && slice.name.starts_with("wait for"));
-        assert!(on_host.map(|slice| slice.end).max() >= Some(last.start), "the host waits for a queue");
+        assert_eq!((awaited, &wait.track), (first, &second.track));
+        assert_eq!(format!("device 0 {}", wait.name.trim_start_matches("wait for ")), first.track);
+        assert!(first.end <= wait.end && wait.end <= second.start, "a queue waits for another");
         assert!(!trace.summary.contains("never overlapped"), "{}", trace.summary);
     }
 }
