@@ -5,13 +5,12 @@
 
 use std::arch::asm;
 use std::cell::Cell;
-use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Once, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{hint, io, ptr};
+use std::{hint, io};
 
 use rustix::thread::{CpuSet, futex};
 
@@ -23,8 +22,8 @@ const SPIN: Duration = Duration::from_micros(400);
 const YIELD_EVERY: Duration = Duration::from_micros(10);
 /// A yield that takes this long has let another thread run.
 const DISPLACED: Duration = Duration::from_micros(20);
-/// Kernels keep their locals and call frames on these stacks. Only the pages that they touch cost memory.
-const STACK_BYTES: usize = 64 << 20;
+/// As much as a program's own thread has, since its callbacks run on ours. Kernels have stacks of their own.
+const STACK_BYTES: usize = 8 << 20;
 
 static CORES: OnceLock<CpuSet> = OnceLock::new();
 
@@ -43,26 +42,14 @@ pub(crate) fn on_our_cores<T: Send + 'static>(ask: fn() -> T) -> T {
 
 /// Starts a thread that takes none of the program's signals, whose handlers expect the program's own threads.
 pub fn spawn<T: Send + 'static>(name: String, body: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
-    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` initialises `blocked` and `pthread_sigmask` initialises `before`.
-    unsafe {
-        libc::sigfillset(blocked.as_mut_ptr());
-        // A thread's own faults must reach their handlers, and a profiler's samples must land where the time goes.
-        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGPROF] {
-            libc::sigdelset(blocked.as_mut_ptr(), signal);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), before.as_mut_ptr());
-    }
-    let thread = thread::Builder::new().name(name).stack_size(STACK_BYTES).spawn(|| {
+    let run = || {
         if let Some(cores) = CORES.get() {
             rustix::thread::sched_setaffinity(None, cores).ok();
         }
         let _floats = StandardFloats::enter();
         body()
-    });
-    // SAFETY: `before` was initialised above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    thread
+    };
+    oxacc_machine::without_signals(|| thread::Builder::new().name(name).stack_size(STACK_BYTES).spawn(run))
 }
 
 /// IEEE arithmetic on this thread until it is dropped. `-ffast-math` and `-ffpe-trap` change the host's rules but not

@@ -12,6 +12,7 @@ pub mod guard;
 mod loaded;
 mod pages;
 mod shape;
+mod signals;
 pub mod system;
 
 pub use address::DeviceAddress;
@@ -20,6 +21,7 @@ pub use fault::{Fault, FaultKind};
 pub use loaded::{Layout, LoadedModule};
 pub use pages::Pages;
 pub use shape::{Dim3, LaunchShape};
+pub use signals::without_signals;
 pub use system::CLOCK_KHZ;
 
 /// The most local memory that one thread may use, frames included. It is the limit of NVIDIA's cards.

@@ -124,7 +124,8 @@ fn failure(module: &Module, kernel: FunctionId, reason: String) -> PrepareError 
 fn isolated<R: Send>(work: impl FnOnce() -> Result<R, String> + Send) -> Result<R, String> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("oxacc-compiler".into()).stack_size(COMPILER_STACK);
-        let running = thread.spawn_scoped(scope, work).map_err(|error| format!("cannot start a thread: {error}"))?;
+        let running = oxacc_machine::without_signals(|| thread.spawn_scoped(scope, work));
+        let running = running.map_err(|error| format!("cannot start a thread: {error}"))?;
         running.join().map_err(|_| "the compiler has a bug; OXACC_CPU_ENGINE=interpreter does without it".to_owned())?
     })
 }

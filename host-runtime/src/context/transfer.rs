@@ -3,8 +3,8 @@
 use std::ptr::NonNull;
 
 use super::held::Place;
-use crate::device::{self, DeviceError, Ends, EventKind, Region, Rows, Stream};
 use super::{Construct, Context, Owner, QueueId, ahead, landing};
+use crate::device::{self, DeviceError, Ends, EventKind, Region, Rows, Stream};
 use crate::{DeviceAddress, Error, Result, host};
 
 /// Programs rely on an asynchronous download of up to this many bytes having finished when it returns.

@@ -11,6 +11,7 @@ use super::memory::Mapping;
 use super::team::Cost;
 use crate::Dim3;
 use crate::device::{Arguments, DeviceError, KernelInfo, Launch, ModuleSource, Parameter, Region, Result, limits};
+use crate::sync::StandardFloats;
 
 pub(super) struct CpuModule {
     loaded: Arc<LoadedModule>,
@@ -23,6 +24,7 @@ pub(super) struct CpuModule {
 
 impl CpuModule {
     pub fn load(source: &ModuleSource<'_>) -> Result<Self> {
+        let _floats = StandardFloats::enter();
         let texts = source.objects.iter().map(|object| oxacc_ptx::fatbin::ptx(object)).collect::<Result<Vec<_>, _>>();
         let texts = texts.map_err(|error| DeviceError::InvalidModule(format!("{}: {error}", source.name)))?;
         let named = texts.iter().enumerate().map(|(index, text)| Source::from_bytes(source.object_name(index), text));
@@ -130,6 +132,8 @@ impl CpuKernel {
             form = form.next.get_or_init(new_form);
         }
         let prepared = form.prepared.get_or_init(|| {
+            // Folding constants is arithmetic too.
+            let _floats = StandardFloats::enter();
             let code = engine.prepare(&self.module.loaded, self.id, block);
             let code = code.map_err(|error| DeviceError::InvalidModule(error.to_string()))?;
             Ok(Arc::new(Prepared { code, cost: Cost::unknown(), module: Arc::clone(&self.module), id: self.id }))

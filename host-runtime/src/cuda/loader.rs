@@ -19,6 +19,7 @@ use super::stack::StackLimit;
 use crate::device::{DeviceError, ModuleSource, Parameter, RequestedDims, Result};
 use crate::environment;
 use crate::settings::Settings;
+use crate::sync::StandardFloats;
 
 /// GCC 15's variable for the size of a thread's stack. We honour it under every GCC.
 const STACK_VARIABLE: &str = "GOMP_NVPTX_NATIVE_GPU_THREAD_STACK_SIZE";
@@ -87,6 +88,8 @@ impl Loader {
         if !source.from_gcc || !self.rewrites.contains(Rewrite::Link) {
             return None;
         }
+        // Folding constants is arithmetic too.
+        let _floats = StandardFloats::enter();
         let objects = source.objects.iter().enumerate();
         let sources: Vec<_> = objects.map(|(index, ptx)| Source::from_bytes(source.object_name(index), ptx)).collect();
         let kernel = |&(name, RequestedDims { workers, vector, .. })| OpenAccKernel { name, workers, vector };

@@ -13,8 +13,8 @@
 mod error;
 mod handle;
 mod launch;
-mod rows;
 pub mod limits;
+mod rows;
 
 use std::ptr::NonNull;
 use std::sync::Arc;
