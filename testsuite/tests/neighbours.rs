@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use oxacc_testsuite::{CudaToolkit, Device, Program, Run, Toolchain, cache_folder, files_below, root};
+use oxacc_testsuite::{CudaToolkit, Device, Program, Run, Toolchain, cache_folder, files_below, oxacc, root};
 
 fn library() -> Result<PathBuf> {
     Program::openacc("programs/library.c").flags(["-O2", "-shared", "-fPIC"]).build(&Toolchain::from_environment()?)
@@ -42,6 +42,9 @@ fn a_library_can_be_closed_and_opened_again() -> Result<()> {
     Ok(())
 }
 
+/// How many kernels each rank launches.
+const LAUNCHES: usize = 100;
+
 fn build_halo_exchange() -> Result<PathBuf> {
     let mut program = Program::openacc("programs/halo.c").flags(["-O2"]);
     for part in ["--showme:compile", "--showme:link"] {
@@ -58,7 +61,8 @@ fn run_ranks(ranks: usize, scratch: &Path) -> Result<(String, Vec<usize>)> {
     mpirun.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--mca", "btl", "self,vader"]);
     mpirun.args(["-n", &ranks.to_string()]).arg(rank.get_program()).args(rank.get_args());
     mpirun.envs(rank.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let finished = mpirun.env("OXACC_CACHE_DIRECTORY", scratch.join("code")).run()?;
+    mpirun.envs([("OXACC_LOG", "info"), ("OXACC_LOG_FILE", "log.txt"), ("OXACC_TRACE", "run.json")]);
+    let finished = mpirun.env("OXACC_CACHE_DIRECTORY", scratch.join("code")).current_dir(scratch).run()?;
     let output = &finished.require_success()?.stdout;
     let threads = output.lines().filter_map(|line| line.rsplit_once('(')?.1.split(' ').next()?.parse().ok());
     let result = output.lines().find(|line| line.starts_with("result: ")).context("no result")?;
@@ -66,11 +70,22 @@ fn run_ranks(ranks: usize, scratch: &Path) -> Result<(String, Vec<usize>)> {
 }
 
 #[test]
-fn four_ranks_give_the_serial_result_and_share_the_cores_and_the_cache() -> Result<()> {
+fn four_ranks_give_the_serial_result_share_cores_and_cache_and_keep_their_own_records() -> Result<()> {
     let (alone, together) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let (serial, threads) = run_ranks(1, alone.path())?;
     let share = (threads[0] / 4).max(1);
     assert_eq!(run_ranks(4, together.path())?, (serial, vec![share; 4]));
-    assert_eq!(files_below(together.path())?.len(), files_below(alone.path())?.len());
+    let (alone, together) = (alone.path(), together.path());
+    assert_eq!(files_below(&together.join("code"))?.len(), files_below(&alone.join("code"))?.len());
+
+    let launches = |file: PathBuf| anyhow::Ok(fs::read_to_string(file)?.matches("_omp_fn").count());
+    let traces = (0..4).map(|rank| format!("run.rank{rank}.json"));
+    let mut merge = Command::new(oxacc()?);
+    merge.args(["merge", "-o", "all.json"]).args(traces).current_dir(together).run()?.require_success()?;
+    assert!(launches(together.join("all.json"))? >= 4 * LAUNCHES);
+    for rank in 0..4 {
+        let log = fs::read_to_string(together.join(format!("log.rank{rank}.txt")))?;
+        assert_eq!(log.lines().filter(|line| line.contains(" launch ")).count(), LAUNCHES);
+    }
     Ok(())
 }
