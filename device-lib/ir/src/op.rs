@@ -1,6 +1,6 @@
 //! The instruction set. Each variant lists its operands in brackets; the result's type is the instruction's.
 
-use crate::{Axis, FunctionId, Register, Slot, Space, VariableId};
+use crate::{Axis, FunctionId, Register, Slot, Space, Type, VariableId};
 
 /// What an instruction does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -508,6 +508,20 @@ impl Combine {
                 Some(Self::Float(op))
             }
             _ => None,
+        }
+    }
+
+    /// The bits that combine with any value of the type to give that value.
+    pub fn identity(self, ty: Type) -> u64 {
+        match self {
+            Self::Int(IntOp::Mul) => 1,
+            Self::Int(IntOp::And | IntOp::MinU) => ty.truncate(u64::MAX),
+            Self::Int(IntOp::MinS) => ty.truncate(u64::MAX) >> 1,
+            Self::Int(IntOp::MaxS) => 1 << (ty.bits() - 1),
+            Self::Int(_) => 0,
+            Self::Float(FloatOp::Mul) => ty.float_bits(1.0),
+            Self::Float(FloatOp::Min | FloatOp::Max) => ty.float_bits(f64::NAN),
+            Self::Float(_) => ty.float_bits(-0.0),
         }
     }
 

@@ -58,6 +58,11 @@ impl Type {
         }
     }
 
+    /// The bits of a number as a float of this type.
+    pub const fn float_bits(self, number: f64) -> u64 {
+        if matches!(self, Self::F32) { (number as f32).to_bits() as u64 } else { number.to_bits() }
+    }
+
     /// Clears the bits above this type's width: the form in which every value is held.
     #[inline]
     pub const fn truncate(self, bits: u64) -> u64 {

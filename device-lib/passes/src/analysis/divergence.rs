@@ -6,7 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use oxacc_ir::{Block, Edge, EntitySet, Function, Op, SecondaryMap, ShuffleMode, Special, Terminator, Value};
+use oxacc_ir::{
+    Block, Edge, EntityRef, EntitySet, Function, Op, SecondaryMap, ShuffleMode, Special, Terminator, Value,
+};
 
 use super::Schedule;
 
@@ -35,14 +37,19 @@ pub struct Divergence {
     /// The facts of each block.
     pub blocks: SecondaryMap<Block, BlockFacts>,
     varying: EntitySet<Value>,
+    value_count: usize,
 }
 
 impl Divergence {
     /// Analyses a kernel that is in [`crate::loop_form`]. `known` may say of an instruction whether it varies;
     /// it must for a load that can reach local memory, and for a uniform `%tid`.
     pub fn new(function: &Function, known: impl Fn(Value, Op) -> Option<bool>) -> Self {
-        let mut this =
-            Self { schedule: Schedule::new(function), blocks: SecondaryMap::new(), varying: EntitySet::new() };
+        let mut this = Self {
+            schedule: Schedule::new(function),
+            blocks: SecondaryMap::new(),
+            varying: EntitySet::new(),
+            value_count: function.values.len(),
+        };
         this.spread_values(function, &known);
         loop {
             this.spread_waiting(function);
@@ -65,6 +72,11 @@ impl Divergence {
     /// Whether lanes that compute the value together may get different results.
     pub fn varies(&self, value: Value) -> bool {
         self.varying.contains(value)
+    }
+
+    /// Whether a value existed when the function was analysed.
+    pub fn knows(&self, value: Value) -> bool {
+        value.index() < self.value_count
     }
 
     /// The blocks at which other lanes may wait while `block` runs, earliest first.

@@ -52,6 +52,11 @@ impl Linear {
         }
     }
 
+    /// The sum as a signed number, if it is a constant.
+    pub fn as_constant(&self) -> Option<i64> {
+        self.terms.is_empty().then(|| self.ty.sign_extend(self.constant))
+    }
+
     /// Computes the sum.
     pub fn emit(&self, builder: &mut Builder<'_>) -> Value {
         let constant = builder.constant(self.ty, self.constant);

@@ -137,7 +137,7 @@ fn float(text: &mut Text, op: FloatOp, mode: FloatMode, operands: &[Operand]) ->
 }
 
 fn float_constant(ty: Type, value: f64) -> Operand {
-    Operand::constant(Ty::scalar(ty), if ty == Type::F32 { (value as f32).to_bits().into() } else { value.to_bits() })
+    Operand::constant(Ty::scalar(ty), ty.float_bits(value))
 }
 
 fn flush(text: &mut Text, a: &Operand, is_wanted: bool) -> Operand {

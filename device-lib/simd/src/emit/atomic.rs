@@ -8,13 +8,9 @@ use super::text::{Odds, Operand};
 impl Emitter<'_> {
     pub(super) fn atomic(&mut self, op: AtomicOp, access: Access, address: &Operand, operand: &Operand) -> Operand {
         let (ty, pointer) = (operand.ty, self.pointer(address));
-        let align = ty.element.bytes();
         // A block runs on one processor, so nothing can come between its accesses to its own memory.
         if matches!(access.space, Space::Shared | Space::Local) {
-            let old = self.text.load(ty, &pointer, align);
-            let new = self.updated(op, access, &old, operand);
-            self.text.store(&new, &pointer, align);
-            return old;
+            return self.update_in_place(op, access, address, operand);
         }
         let name = match op {
             AtomicOp::Exchange => "xchg",
@@ -27,8 +23,23 @@ impl Emitter<'_> {
         self.text.inst(ty, format_args!("atomicrmw {name} {pointer}, {operand} seq_cst"))
     }
 
+    /// For memory that no other processor can reach.
+    pub(super) fn update_in_place(
+        &mut self,
+        op: AtomicOp,
+        access: Access,
+        address: &Operand,
+        operand: &Operand,
+    ) -> Operand {
+        let (pointer, align) = (self.pointer(address), operand.ty.element.bytes());
+        let old = self.text.load(operand.ty, &pointer, align);
+        let new = self.updated(op, access, &old, operand);
+        self.text.store(&new, &pointer, align);
+        old
+    }
+
     /// As [`oxacc_ir::atomic_update`].
-    pub(super) fn updated(&mut self, op: AtomicOp, access: Access, old: &Operand, operand: &Operand) -> Operand {
+    fn updated(&mut self, op: AtomicOp, access: Access, old: &Operand, operand: &Operand) -> Operand {
         let combining = match op {
             AtomicOp::Combine(combine) => combine.op(),
             AtomicOp::AddFlushing => {

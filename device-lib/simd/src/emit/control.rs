@@ -21,11 +21,12 @@ impl Emitter<'_> {
             self.define(param, parameters[parameters.len() - 1].clone());
         }
         self.text.suffix = self.sites.attachment(Default::default());
-        if self.mask.lanes > 1 && !self.shape.volume().is_multiple_of(WARP_SIZE.into()) {
+        if self.mask.ty.lanes > 1 && !self.shape.volume().is_multiple_of(WARP_SIZE.into()) {
             let warp = self.special(Special::Warp);
             let before = self.text.binary("mul", &warp, &Operand::i32(WARP_SIZE));
             let left = self.text.binary("sub", &Operand::i32(self.shape.volume() as u32), &before);
-            self.mask = Mask::of(self.text.compare("slt", &self.mask.lane_numbers(), &left));
+            let exists = self.text.compare("slt", &self.mask.lane_numbers(), &left);
+            self.mask = self.mask.narrowed(&mut self.text, &exists);
         }
         for &block in &self.divergence.schedule.order {
             self.block = block;
@@ -43,30 +44,18 @@ impl Emitter<'_> {
         *self.labels[block].get_or_insert_with(|| self.text.label())
     }
 
-    fn lanes_of(&self, block: Block) -> u32 {
-        let width = |region| self.function.as_const(self.function.operands(region)[0]).expect("widths are chosen");
-        let outside = self.masks[self.function.entry].as_ref().expect("the entry comes first").lanes;
-        self.regions.of(block).map_or(outside, |region| width(region) as u32)
-    }
-
-    /// Without mask registers, LLVM would pack a vector of predicates into bytes between blocks.
-    fn stored_as(&self, ty: Ty) -> Ty {
-        let is_mask = ty.element == Type::Bool && ty.lanes > 1;
-        if is_mask && !self.target.has_mask_registers { ty.of(Type::I32) } else { ty }
-    }
-
-    fn take(&mut self, variable: &Variable, element: Type) -> Operand {
-        let stored = self.text.read(variable);
-        if stored.ty.element == element { stored } else { self.text.compare("slt", &stored, &stored.like(0)) }
+    fn mask_type(&self, block: Block) -> Ty {
+        let outside = self.masks[self.function.entry].as_ref().expect("the entry comes first").ty;
+        self.regions.of(block).map_or(outside, |region| self.region_masks[&region])
     }
 
     fn waiting_variable(&mut self, block: Block) -> Variable {
-        self.variable(Holds::Waiting(block), self.stored_as(Ty::vector(Type::Bool, self.lanes_of(block))))
+        self.variable(Holds::Waiting(block), self.mask_type(block))
     }
 
     fn param_variable(&mut self, block: Block, param: oxacc_ir::Value) -> Variable {
-        let lanes = if self.divergence.varies(param) { self.lanes_of(block) } else { 1 };
-        let ty = self.stored_as(Ty::vector(self.function.ty(param), lanes));
+        let lanes = if self.divergence.varies(param) { self.mask_type(block).lanes } else { 1 };
+        let ty = Ty::vector(self.function.ty(param), lanes);
         self.variables.entry(Holds::Param(param)).or_insert_with(|| self.text.variable(ty)).clone()
     }
 
@@ -78,7 +67,7 @@ impl Emitter<'_> {
         self.mask = match (self.regions.of(ancestor), self.function.insts(block).next()) {
             (_, Some((region, ops::ENTER_REGION, _))) => {
                 self.outer_masks.insert(region, inherited);
-                Mask::all(self.lanes_of(block))
+                Mask::all(self.mask_type(block))
             }
             (Some(region), Some((_, ops::LEAVE_REGION, _))) => self.outer_masks[&region].clone(),
             _ if self.divergence.blocks[block].inherits_lanes => inherited,
@@ -86,7 +75,7 @@ impl Emitter<'_> {
         };
         for &param in &self.function.blocks[block].params {
             let variable = self.param_variable(block, param);
-            let value = self.take(&variable, self.function.ty(param));
+            let value = self.text.read(&variable);
             self.text.write(&variable, &Operand::undefined(variable.ty));
             self.define(param, value);
         }
@@ -95,7 +84,7 @@ impl Emitter<'_> {
     /// Takes the lanes that wait at a block, and skips it if there are none.
     fn gather_lanes(&mut self, block: Block) -> Mask {
         let variable = self.waiting_variable(block);
-        let mask = Mask::of(self.take(&variable, Type::Bool));
+        let mask = Mask::of(self.text.read(&variable));
         self.text.write(&variable, &Operand::constant(variable.ty, 0));
         let is_header = self.divergence.schedule.loops.headed_by(block).is_some();
         if let Some(next) = self.divergence.next(block, []).filter(|_| !is_header && !self.is_cheap(block)) {
@@ -177,8 +166,8 @@ impl Emitter<'_> {
     }
 
     fn split(&mut self, condition: &Operand, [if_true, if_false]: &[Edge; 2]) {
-        let negated = self.text.not(condition);
-        let [taking, others] = [condition, &negated].map(|condition| self.mask.narrowed(&mut self.text, condition));
+        let taking = self.mask.narrowed(&mut self.text, condition);
+        let others = self.mask.without(&mut self.text, &taking);
         self.pass(if_true, &taking, false);
         self.pass(if_false, &others, if_true.target == if_false.target);
         let next = self.divergence.next(self.block, [if_true.target, if_false.target]).expect("there are targets");
@@ -192,7 +181,7 @@ impl Emitter<'_> {
         let others_wait = is_second || self.divergence.waiting(self.block).any(|waiting| waiting == target);
         if !self.divergence.blocks[target].inherits_lanes {
             let variable = self.waiting_variable(target);
-            let mut lanes = self.text.cast("sext", &mask.predicates(), variable.ty.element);
+            let mut lanes = mask.value();
             if others_wait {
                 let waiting = self.text.read(&variable);
                 lanes = self.text.binary("or", &waiting, &lanes);
@@ -204,11 +193,10 @@ impl Emitter<'_> {
                 continue;
             }
             let variable = self.param_variable(target, param);
-            let value = if variable.ty.lanes == 1 { self.uniform(arg) } else { self.value(arg) };
-            let mut value = self.text.cast("sext", &value, variable.ty.element);
+            let mut value = if variable.ty.lanes == 1 { self.uniform(arg) } else { self.value(arg) };
             if others_wait {
-                let theirs = self.text.read(&variable);
-                value = self.text.select(&mask.predicates(), &value, &theirs);
+                let (theirs, on) = (self.text.read(&variable), mask.predicates(&mut self.text));
+                value = self.text.select(&on, &value, &theirs);
             }
             self.text.write(&variable, &value);
         }

@@ -8,41 +8,59 @@ use super::text::{Odds, Operand, Text, Ty};
 /// The lanes that run a block.
 #[derive(Clone, Debug)]
 pub struct Mask {
-    pub lanes: u32,
+    /// A vector of predicates or, without mask registers, of integers that are all ones or all zeros.
+    pub ty: Ty,
     /// Absent when all are on.
     pub on: Option<Operand>,
 }
 
 impl Mask {
-    pub fn all(lanes: u32) -> Self {
-        Self { lanes, on: None }
+    pub const ONE_LANE: Self = Self::all(Ty::scalar(Type::Bool));
+
+    pub const fn all(ty: Ty) -> Self {
+        Self { ty, on: None }
     }
 
     pub fn of(on: Operand) -> Self {
-        Self { lanes: on.ty.lanes, on: Some(on) }
+        Self { ty: on.ty, on: Some(on) }
+    }
+
+    /// In its own form.
+    pub fn value(&self) -> Operand {
+        self.on.clone().unwrap_or_else(|| Operand::constant(self.ty, u64::MAX))
     }
 
     /// A predicate for each lane.
-    pub fn predicates(&self) -> Operand {
-        self.on.clone().unwrap_or_else(|| Operand::constant(Ty::vector(Type::Bool, self.lanes), 1))
+    pub fn predicates(&self, text: &mut Text) -> Operand {
+        let on = self.value();
+        if self.ty.element == Type::Bool { on } else { text.compare("slt", &on, &on.like(0)) }
     }
 
     pub fn lane_numbers(&self) -> Operand {
-        Operand::list(Type::I32, 0..self.lanes.into())
+        Operand::list(Type::I32, 0..self.ty.lanes.into())
     }
 
     /// Those of the lanes in which `condition` holds.
     pub fn narrowed(&self, text: &mut Text, condition: &Operand) -> Self {
-        Self::of(match &self.on {
-            Some(on) => text.binary("and", on, condition),
-            None => text.spread(condition, self.lanes),
-        })
+        let condition = text.spread(condition, self.ty.lanes);
+        let mut holds = text.cast("sext", &condition, self.ty.element);
+        if self.ty.element != Type::Bool {
+            // If LLVM could see that these are predicates, it would pack them into bytes between blocks.
+            let floats = text.cast("bitcast", &holds, if self.ty.element == Type::I32 { Type::F32 } else { Type::F64 });
+            let hidden = text.intrinsic("arithmetic.fence", [&floats], &[]);
+            holds = text.cast("bitcast", &hidden, self.ty.element);
+        }
+        Self::of(text.binary("and", &self.value(), &holds))
+    }
+
+    /// The lanes that are not in `part` of it.
+    pub fn without(&self, text: &mut Text, part: &Self) -> Self {
+        Self::of(text.binary("xor", &self.value(), &part.value()))
     }
 
     /// An `I32` with a bit for each lane.
     pub fn bits(&self, text: &mut Text) -> Operand {
-        let (ty, lanes) = (Ty::scalar(Type::I32), self.lanes);
-        let Some(on) = &self.on else { return Operand::constant(ty, (1 << lanes) - 1) };
+        let (ty, lanes, on) = (Ty::scalar(Type::I32), self.ty.lanes, self.predicates(text));
         let packed = text.inst(ty, format_args!("bitcast {on} to i{lanes}"));
         if lanes == 32 { packed } else { text.inst(ty, format_args!("zext i{lanes} {} to i32", packed.name)) }
     }
@@ -67,7 +85,7 @@ impl Emitter<'_> {
         result: Type,
         body: impl FnOnce(&mut Self, &[Operand]) -> Operand,
     ) -> Operand {
-        let lanes = self.mask.lanes;
+        let lanes = self.mask.ty.lanes;
         if lanes == 1 {
             return body(self, operands);
         }
@@ -106,7 +124,7 @@ impl Emitter<'_> {
                 self.text.cast("trunc", &loaded, operand.ty.element)
             })
             .collect();
-        let mask = std::mem::replace(&mut self.mask, Mask::all(1));
+        let mask = std::mem::replace(&mut self.mask, Mask::ONE_LANE);
         let given = body(self, &own);
         self.mask = mask;
         if let Some(results) = &results {

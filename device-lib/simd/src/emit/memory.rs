@@ -91,7 +91,7 @@ impl Emitter<'_> {
         let is_usual = self.text.binary("and", &holds, &as_expected);
         let [usual, unusual, done] = [(); 3].map(|()| self.text.label());
         let result = match transfer {
-            Transfer::Load(ty) => Some(self.text.variable(Ty::vector(ty, self.mask.lanes))),
+            Transfer::Load(ty) => Some(self.text.variable(Ty::vector(ty, self.mask.ty.lanes))),
             Transfer::Store(_) => None,
         };
         self.text.branch(&is_usual, Odds::Usually, usual, unusual);
@@ -116,7 +116,7 @@ impl Emitter<'_> {
     }
 
     fn move_strided(&mut self, access: Access, first: &Operand, stride: i64, transfer: Transfer<'_>) -> Operand {
-        let (element, lanes) = (transfer.element(), self.mask.lanes);
+        let (element, lanes) = (transfer.element(), self.mask.ty.lanes);
         let size = i64::from(element.bytes());
         let (spacing, is_load) = ((stride / size).unsigned_abs() as u32, matches!(transfer, Transfer::Load(_)));
         let is_whole = self.mask.on.is_none() && spacing == 1;
@@ -132,7 +132,8 @@ impl Emitter<'_> {
         let owners = || (0..spacing * lanes).map(|at| (0..lanes).find(|&lane| place(lane) == at).unwrap_or(lanes));
         let lowest = self.text.binary("add", first, &first.like((stride.min(0) * i64::from(lanes - 1)) as u64));
         let (pointer, ty) = (self.pointer(&lowest), Ty::vector(element, spacing * lanes));
-        let (wanted, align) = (self.text.permute(&self.mask.predicates(), owners()), Operand::i32(1));
+        let on = self.mask.predicates(&mut self.text);
+        let (wanted, align) = (self.text.permute(&on, owners()), Operand::i32(1));
         let suffix = ty.suffix();
         match transfer {
             Transfer::Load(_) => {
@@ -159,7 +160,7 @@ impl Emitter<'_> {
 
     /// The lanes' places are evenly spaced, but too far apart for one vector.
     fn move_spaced(&mut self, access: Access, first: &Operand, stride: &Operand, transfer: Transfer<'_>) -> Operand {
-        let lanes = self.mask.lanes;
+        let lanes = self.mask.ty.lanes;
         if self.mask.on.is_some() {
             let distances = self.text.binary("mul", &Operand::list(Type::I64, 0..lanes.into()), stride);
             let addresses = self.text.binary("add", first, &distances);
@@ -183,12 +184,12 @@ impl Emitter<'_> {
     }
 
     fn move_scattered(&mut self, access: Access, addresses: &Operand, transfer: Transfer<'_>) -> Operand {
-        let (element, lanes) = (transfer.element(), self.mask.lanes);
+        let (element, lanes) = (transfer.element(), self.mask.ty.lanes);
         let is_native = self.mask.on.is_none() || (self.target.has_mask_registers && element.bytes() >= 4);
         if access.ordering != Ordering::Plain || (!is_native && matches!(transfer, Transfer::Store(_))) {
             return self.move_each(access, addresses, transfer);
         }
-        let (mut pointers, mut wanted) = (self.pointer(addresses), self.mask.predicates());
+        let (mut pointers, mut wanted) = (self.pointer(addresses), self.mask.predicates(&mut self.text));
         if !is_native {
             // Reading something harmless is quicker than a branch for each lane.
             pointers = self.text.select(&wanted, &pointers, &Self::context());

@@ -6,6 +6,7 @@
 mod arithmetic;
 mod atomic;
 mod control;
+mod deferred;
 mod mask;
 mod memory;
 mod sites;
@@ -26,7 +27,7 @@ use self::mask::Mask;
 use self::sites::Sites;
 use self::text::{Label, Operand, Text, Ty, Variable, comma_separated};
 use crate::Target;
-use crate::lower::{self, Lowered, Regions, ops};
+use crate::lower::{self, Deferral, Lowered, Regions, ops};
 use crate::run::{self, Context, Failure};
 
 /// Keeps LLVM from turning loops into calls of C functions that a kernel cannot link to.
@@ -46,18 +47,28 @@ pub fn emit(lowered: Lowered, target: &Target) -> String {
             Divergence::new(&function, |_, _| Some(false))
         };
         let scope = sites.open_function();
+        let regions = Regions::new(&function, &divergence.schedule.cfg);
+        let region_masks = regions.work(&function, &divergence).into_iter().map(|(region, work)| {
+            let width = function.as_const(function.operands(region)[0]).expect("widths are chosen") as u32;
+            (
+                region,
+                if width == 1 { Mask::ONE_LANE.ty } else { Ty::vector(mask_element(target, work.has_doubles), width) },
+            )
+        });
         let mut emitter = Emitter {
             function: &function,
             divergence: &divergence,
-            regions: Regions::new(&function, &divergence.schedule.cfg),
+            regions,
+            region_masks: region_masks.collect(),
             once: if is_warp { &once } else { &EntitySet::new() },
+            deferral: &if is_warp { Deferral::new(&function) } else { Deferral::default() },
             target,
             shape: block,
             by_thread: needs.by_thread,
             sites: &mut sites,
             text: Text::default(),
             block: function.entry,
-            mask: Mask::all(if is_warp { WARP_SIZE } else { 1 }),
+            mask: if is_warp { Mask::all(Ty::vector(mask_element(target, false), WARP_SIZE)) } else { Mask::ONE_LANE },
             values: FxHashMap::default(),
             labels: SecondaryMap::new(),
             masks: SecondaryMap::new(),
@@ -82,6 +93,15 @@ pub fn emit(lowered: Lowered, target: &Target) -> String {
         sites.finish(),
     );
     module
+}
+
+/// Masks are cheapest when they are as wide as the data.
+fn mask_element(target: &Target, has_doubles: bool) -> Type {
+    match (target.has_mask_registers, has_doubles) {
+        (true, _) => Type::Bool,
+        (false, true) => Type::I64,
+        (false, false) => Type::I32,
+    }
 }
 
 /// Defines a constant array.
@@ -109,7 +129,10 @@ struct Emitter<'a> {
     function: &'a Function,
     divergence: &'a Divergence,
     regions: Regions,
+    /// The type of each region's masks.
+    region_masks: FxHashMap<Value, Ty>,
     once: &'a EntitySet<Value>,
+    deferral: &'a Deferral,
     target: &'a Target,
     shape: Dim3,
     by_thread: bool,
@@ -188,6 +211,7 @@ impl Emitter<'_> {
     fn emit_inst(&mut self, inst: Value, op: Op, operands: &[Value]) {
         let (ty, location) = (self.function.ty(inst), self.function.values[inst].location);
         self.text.suffix = self.sites.attachment(location);
+        self.guard_access(op, ty, operands);
         let result = match op {
             _ if op.is_arithmetic() => {
                 let operands: Vec<_> = operands.iter().map(|&operand| self.value(operand)).collect();
@@ -220,16 +244,23 @@ impl Emitter<'_> {
                 let nanoseconds = self.uniform(operands[0]);
                 self.text.call_external("oxacc_sleep", Ty::VOID, &[&nanoseconds])
             }
-            _ if self.once.contains(inst) => {
-                let operands: Vec<_> = operands.iter().map(|&operand| self.uniform(operand)).collect();
-                self.one_lane(op, ty, &operands)
+            _ if let Some(&window) = self.deferral.chosen.get(&inst) => {
+                let defer = |this: &mut Self, own: &[Operand]| {
+                    this.defer(window, op, &own[0], &own[1]);
+                    Operand::undefined(Ty::VOID)
+                };
+                self.for_lanes(inst, Type::Void, defer)
             }
-            _ => {
-                let operands: Vec<_> = operands.iter().map(|&operand| self.value(operand)).collect();
-                self.each_lane(&operands, ty, |this, operands| this.one_lane(op, ty, operands))
-            }
+            _ => self.for_lanes(inst, ty, |this, own| this.one_lane(op, ty, own)),
         };
         self.define(inst, result);
+    }
+
+    /// Runs `body` with the operands of each lane that is to run an instruction.
+    fn for_lanes(&mut self, inst: Value, ty: Type, body: impl FnOnce(&mut Self, &[Operand]) -> Operand) -> Operand {
+        let (operands, is_once) = (self.function.operands(inst).iter(), self.once.contains(inst));
+        let operands: Vec<_> = operands.map(|&it| if is_once { self.uniform(it) } else { self.value(it) }).collect();
+        if is_once { body(self, &operands) } else { self.each_lane(&operands, ty, body) }
     }
 
     /// What each lane does for itself.
@@ -271,7 +302,7 @@ impl Emitter<'_> {
     fn fail(&mut self, failure: Failure, detail: Option<Value>, location: Location) {
         let lane = match self.regions.of(self.block) {
             _ if self.by_thread => self.special(Special::Lane),
-            None if self.mask.lanes > 1 => self.mask.first_lane(&mut self.text),
+            None if self.mask.ty.lanes > 1 => self.mask.first_lane(&mut self.text),
             _ => Operand::i32(u32::MAX),
         };
         let detail = detail.map_or(Operand::constant(Ty::scalar(Type::I64), 0), |detail| self.uniform(detail));

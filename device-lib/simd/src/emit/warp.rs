@@ -63,7 +63,7 @@ impl Emitter<'_> {
     /// In the order of a shuffle ladder.
     fn reduce(&mut self, combine: Combine, value: Value) -> Operand {
         let value = self.value(value);
-        let mut partial = self.text.spread(&value, self.mask.lanes);
+        let mut partial = self.text.spread(&value, self.mask.ty.lanes);
         while !partial.is_scalar() {
             let half = partial.ty.lanes / 2;
             let halves = [0, half].map(|start| self.text.permute(&partial, start..start + half));

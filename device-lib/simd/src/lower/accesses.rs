@@ -28,5 +28,9 @@ pub fn run(kernel: &mut Function, once: &EntitySet<Value>) {
 
 /// The first address, the stride and whether they hold, if a load or store has them.
 pub fn progression(op: Op, operands: &[Value]) -> Option<[Value; 3]> {
-    operands[if let Op::Store(_) = op { 2 } else { 1 }..].try_into().ok()
+    match op {
+        Op::Load(_) => operands[1..].try_into().ok(),
+        Op::Store(_) => operands[2..].try_into().ok(),
+        _ => None,
+    }
 }

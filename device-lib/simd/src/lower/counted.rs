@@ -15,14 +15,12 @@ pub fn run(kernel: &mut Function, once: &EntitySet<Value>) {
     for id in loops.inner_first() {
         let view = LoopView::new(kernel, &divergence, id);
         for exit in loops.exits(kernel, id).into_iter().filter(|exit| divergence.blocks[exit.from].splits) {
-            let known = kernel.values.len();
             let Some(test) = view.test(kernel, exit).filter(|test| test.condition == IntCondition::Ne) else {
                 continue;
             };
             let mut distance = Linear::of(kernel, test.bound, &|_| false);
             distance.add(kernel, test.evolution.start, u64::MAX, &|_| false);
-            let is_analysed = distance.terms.keys().all(|term| oxacc_ir::EntityRef::index(*term) < known);
-            if !is_analysed || !view.is_constant(&distance) {
+            if !view.is_constant(kernel, &distance) {
                 continue;
             }
             let distance = distance.emit(&mut Builder::new(kernel, view.entry.from));

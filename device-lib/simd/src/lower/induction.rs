@@ -61,9 +61,17 @@ impl<'a> LoopView<'a> {
         Some(kernel.edge(edge).args[position])
     }
 
+    /// Whether a value is the same in every lane. It may have been made since the analysis.
+    pub fn is_uniform(&self, kernel: &Function, value: Value) -> bool {
+        match self.divergence.knows(value) {
+            true => !self.divergence.varies(value),
+            false => kernel.operands(value).iter().all(|&operand| self.is_uniform(kernel, operand)),
+        }
+    }
+
     /// Whether a sum is the same in every lane and on every trip.
-    pub fn is_constant(&self, sum: &Linear) -> bool {
-        sum.terms.keys().all(|&term| !self.inside.contains(term) && !self.divergence.varies(term))
+    pub fn is_constant(&self, kernel: &Function, sum: &Linear) -> bool {
+        sum.terms.keys().all(|&term| !self.inside.contains(term) && self.is_uniform(kernel, term))
     }
 
     /// How a value changes, if it does so evenly.
@@ -76,7 +84,7 @@ impl<'a> LoopView<'a> {
         if kernel.values[value].def == Def::Param && ty.is_int() {
             let mut step = Linear::of(kernel, self.argument(kernel, self.back_edge, value)?, &is_outside);
             step.add(kernel, value, u64::MAX, &is_outside);
-            let start = self.argument(kernel, self.entry, value).filter(|_| self.is_constant(&step))?;
+            let start = self.argument(kernel, self.entry, value).filter(|_| self.is_constant(kernel, &step))?;
             return Some(Evolution { start, step: step.emit(&mut Builder::new(kernel, self.entry.from)) });
         }
         let (op, operands) = kernel.inst(value).map(|(op, operands)| (op, operands.to_vec()))?;

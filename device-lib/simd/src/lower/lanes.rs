@@ -112,7 +112,7 @@ impl<'a> Lanes<'a> {
             None if !self.divergence.blocks[home].merges => self.param(home, value, aspect, ty),
             Some((op, operands)) if aspect == Aspect::Stride => self.stride(value, op, &operands),
             Some((op, operands)) if aspect == Aspect::Holds => self.holds(value, op, &operands),
-            Some((op, operands)) if op.is_pure() && !matches!(op, Op::Float(..)) => {
+            Some((op, operands)) if op.is_pure() && !matches!(op, Op::Float(..)) && !self.is_ladder(&operands) => {
                 let firsts: Vec<_> = operands.iter().map(|&operand| self.get(operand, aspect)).collect();
                 self.after(value, |builder| builder.inst(op, ty, &firsts))
             }
@@ -120,6 +120,11 @@ impl<'a> Lanes<'a> {
         };
         self.built.insert((value, aspect), built);
         built
+    }
+
+    /// A step of a shuffle ladder is left for [`oxacc_passes::ladders`] to find.
+    fn is_ladder(&self, operands: &[Value]) -> bool {
+        operands.iter().any(|&operand| self.kernel.op(operand) == Some(Op::Shuffle(oxacc_ir::ShuffleMode::Down)))
     }
 
     fn after(&mut self, value: Value, build: impl FnOnce(&mut Builder<'_>) -> Value) -> Value {

@@ -2,6 +2,7 @@
 
 pub mod accesses;
 mod counted;
+mod deferral;
 mod foreach;
 mod frames;
 mod induction;
@@ -15,6 +16,7 @@ mod specialize;
 mod strides;
 mod waiting;
 
+pub use deferral::Deferral;
 use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{BarrierKind, EntitySet, Function, Op, Special, Type, Value, WARP_SIZE};
 use oxacc_machine::Dim3;
@@ -54,9 +56,9 @@ pub fn lower(mut program: Program, block: Dim3, target: &Target) -> Lowered {
         drop_lockstep_barriers(kernel, block);
         once = neutering::run(kernel);
         optimize(kernel);
-        ladders::run(kernel);
         lanes::push_broadcasts(kernel, &once);
         optimize(kernel);
+        ladders::run(kernel);
         atomics::run(kernel);
         optimize(kernel);
         waiting::add_yields(&mut program);

@@ -25,7 +25,7 @@ pub const IS_PROGRESSION: Op = pure(5);
 /// `[region: constant]`: its number of lanes, until that is chosen.
 pub const REGION_WIDTH: Op = pure(6);
 
-/// `[width]`: starts a region, which runs once for the warp with `width` lanes of its own. Gives their numbers.
+/// `[width, sweep: constant]`: starts a region, which runs once for the warp with `width` lanes of its own. Gives their numbers.
 pub const ENTER_REGION: Op = effect(7);
 /// Ends the region. Only uniform values come out of one.
 pub const LEAVE_REGION: Op = effect(8);

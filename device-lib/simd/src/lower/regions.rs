@@ -1,13 +1,43 @@
 //! The regions that [`super::foreach`] makes: which blocks are in them, and how many lanes each gets.
 
+use std::collections::BTreeMap;
+
 use oxacc_ir::analysis::Cfg;
-use oxacc_ir::{Block, EntitySet, Function, Op, SecondaryMap, Type, Value, WARP_SIZE};
+use oxacc_ir::{Block, Builder, EntitySet, Function, IntOp, Op, SecondaryMap, Type, Value, WARP_SIZE};
 use oxacc_passes::analysis::Divergence;
 use oxacc_passes::copy::split_block;
 use oxacc_passes::slots::accessed_type;
 
+use rustc_hash::FxHashMap;
+
 use super::{accesses, ops};
 use crate::Target;
+
+/// Which elements of a run a region takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sweep {
+    /// As many as fill its vectors, each of several registers.
+    Wide,
+    /// As many more as fill single registers.
+    Narrow,
+    /// The rest, under a mask.
+    Remainder,
+    /// All, under a mask.
+    All,
+}
+
+impl Sweep {
+    /// Whether all its lanes are always on.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Wide | Self::Narrow)
+    }
+
+    /// Stands for the width of a new region.
+    pub fn width(builder: &mut Builder<'_>) -> Value {
+        let name = builder.constant(Type::I32, builder.function.values.len() as u64);
+        builder.inst(ops::REGION_WIDTH, Type::I32, &[name])
+    }
+}
 
 /// For each block in a region, the instruction that enters that region.
 pub struct Regions(SecondaryMap<Block, Option<Value>>);
@@ -24,6 +54,19 @@ impl Regions {
             };
         }
         Self(regions)
+    }
+
+    /// What each region does.
+    pub fn work(&self, kernel: &Function, divergence: &Divergence) -> BTreeMap<Value, Work> {
+        let mut work = BTreeMap::<Value, Work>::new();
+        for &block in &divergence.schedule.order {
+            if let Some(work) = self.of(block).map(|region| work.entry(region).or_default())
+                && !divergence.schedule.doomed.contains(block)
+            {
+                work.add_block(kernel, divergence, block);
+            }
+        }
+        work
     }
 
     /// The region that a block is in.
@@ -48,77 +91,79 @@ pub fn split_at_markers(kernel: &mut Function) {
 pub fn choose_widths(kernel: &mut Function, once: &EntitySet<Value>, target: &Target) {
     let divergence = super::analyse(kernel, once);
     let regions = Regions::new(kernel, &divergence.schedule.cfg);
-    let entries = divergence.schedule.cfg.insts(kernel).filter(|&(_, op, _)| op == ops::ENTER_REGION);
-    for (lane, width) in entries.map(|(inst, _, operands)| (inst, operands[0])).collect::<Vec<_>>() {
-        let blocks: Vec<_> =
-            divergence.schedule.order.iter().copied().filter(|&at| regions.of(at) == Some(lane)).collect();
-        let chosen = Work::of(kernel, &divergence, &blocks).width(target);
-        let [chosen_value, zero] = [chosen.into(), 0].map(|bits| kernel.constant(Type::I32, bits));
-        for &block in &divergence.schedule.order {
-            kernel.map_uses(block, |value| match value {
-                _ if value == width => chosen_value,
-                _ if value == lane && chosen == 1 => zero,
-                _ => value,
-            });
-        }
+    let (mut replacements, mut previous) = (FxHashMap::default(), WARP_SIZE);
+    for (lane, work) in regions.work(kernel, &divergence) {
+        let &[width, sweep] = kernel.operands(lane) else { unreachable!("a region has two operands") };
+        let kinds = [Sweep::Wide, Sweep::Narrow, Sweep::Remainder, Sweep::All];
+        let sweep = kinds.into_iter().find(|&kind| kernel.as_const(sweep) == Some(kind as u64)).expect("a kind");
+        // A narrower sweep goes on where the last one stopped, so its width must divide that one's.
+        let chosen = work.width(target, sweep).min(if sweep == Sweep::Narrow { previous } else { WARP_SIZE });
+        previous = chosen;
+        replacements.insert(width, kernel.constant(Type::I32, chosen.into()));
+        replacements.extend((chosen == 1).then(|| (lane, kernel.constant(Type::I32, 0))));
+    }
+    for &block in &divergence.schedule.order {
+        kernel.map_uses(block, |value| replacements.get(&value).copied().unwrap_or(value));
     }
 }
 
-/// What a region does, weighted by how deep in loops it does it.
+/// What a region does with varying values, weighted by how deep in loops it does it.
 #[derive(Debug, Default)]
-struct Work {
+pub struct Work {
     /// Instructions that vectors speed up.
     parallel: u64,
     /// Accesses and calls that go lane by lane.
     serial: u64,
-    /// The number of varying instructions.
+    /// Those of them that are atomic operations or calls.
+    atomics: u64,
+    /// The number of instructions that vectors speed up.
     size: usize,
-    has_doubles: bool,
+    /// Lanes leave some loop at different times.
+    diverges: bool,
+    /// Some of its data is 64 bits wide.
+    pub has_doubles: bool,
 }
 
 impl Work {
-    fn of(kernel: &Function, divergence: &Divergence, blocks: &[Block]) -> Self {
-        let schedule = &divergence.schedule;
-        let mut work = Self::default();
-        let mut needed = EntitySet::new();
-        for &block in blocks.iter().rev().filter(|&&block| !schedule.doomed.contains(block)) {
-            let weight = 4u64.saturating_pow(schedule.loops.around(block).count().min(16) as u32);
-            needed.extend(kernel.blocks[block].terminator.operand());
-            for (inst, op, operands) in kernel.insts(block).rev() {
-                let is_varying = divergence.varies(inst) && !matches!(op, Op::Backend { .. });
-                match op {
-                    _ if !is_varying => {}
-                    Op::Load(_) | Op::Store(_) => {
-                        let ty = accessed_type(kernel, inst);
-                        let stride = accesses::progression(op, operands).map(|[_, stride, _]| kernel.as_const(stride));
-                        let is_near =
-                            stride.is_some_and(|stride| stride.is_none_or(|it| it <= 2 * u64::from(ty.bytes())));
-                        *if is_near || !divergence.varies(operands[0]) {
-                            &mut work.parallel
-                        } else {
-                            &mut work.serial
-                        } += weight;
-                        work.has_doubles |= ty.bytes() == 8;
-                    }
-                    _ if op.is_call() || op.access().is_some() => work.serial += weight,
-                    Op::Float(..) | Op::FloatCompare(_) | Op::Select => {
-                        work.parallel += weight;
-                        work.size += 1;
-                        work.has_doubles |= kernel.ty(inst) == Type::F64;
-                    }
-                    _ => {}
+    fn add_block(&mut self, kernel: &Function, divergence: &Divergence, block: Block) {
+        let loops = &divergence.schedule.loops;
+        let weight = 4u64.pow(loops.around(block).count().min(16) as u32);
+        let leaves = |id| kernel.successors(block).any(|next| !loops.contains(id, next));
+        self.diverges |= divergence.blocks[block].splits && loops.innermost(block).is_some_and(leaves);
+        for (inst, op, operands) in kernel.insts(block).filter(|&(inst, ..)| divergence.varies(inst)) {
+            let is_parallel = match op {
+                Op::Load(_) | Op::Store(_) => {
+                    let size = accessed_type(kernel, inst).bytes();
+                    let stride = accesses::progression(op, operands).map(|[_, stride, _]| kernel.as_signed(stride));
+                    let is_near = |stride: i64| stride.unsigned_abs() <= 2 * u64::from(size);
+                    self.has_doubles |= size == 8;
+                    !divergence.varies(operands[0]) || stride.is_some_and(|stride| stride.is_none_or(is_near))
                 }
-            }
+                _ if op.is_call() || op.access().is_some() => {
+                    self.atomics += weight;
+                    false
+                }
+                Op::Float(..) | Op::FloatCompare(_) | Op::Select => true,
+                Op::Int(op) if !matches!(op, IntOp::Add | IntOp::Sub | IntOp::Mul | IntOp::Shl) => true,
+                _ => continue,
+            };
+            *if is_parallel { &mut self.parallel } else { &mut self.serial } += weight;
+            self.size += usize::from(is_parallel);
+            self.has_doubles |= kernel.ty(inst) == Type::F64;
         }
-        work
     }
 
-    fn width(&self, target: &Target) -> u32 {
-        if let Some(width) = target.region_width {
-            return width;
-        }
+    fn width(&self, target: &Target, sweep: Sweep) -> u32 {
         let per_register = target.vector_bytes / if self.has_doubles { 8 } else { 4 };
-        let registers = if self.size > 60 || self.serial > 0 { 2 } else { 4 };
-        (per_register * registers).min(WARP_SIZE)
+        let width = match self {
+            _ if let Some(width) = target.region_width => width,
+            // Taking vectors apart would cost more than they save.
+            _ if self.atomics > 0 && self.parallel < 8 * self.serial => 1,
+            Self { serial: 1.., .. } if sweep == Sweep::Remainder && !target.has_mask_registers && self.size < 16 => 1,
+            _ if matches!(sweep, Sweep::Narrow | Sweep::Remainder) => per_register,
+            Self { size: 60.., .. } | Self { serial: 1.., .. } | Self { diverges: true, .. } => 2 * per_register,
+            _ => 4 * per_register,
+        };
+        width.min(WARP_SIZE)
     }
 }

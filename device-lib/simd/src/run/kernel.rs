@@ -8,7 +8,7 @@ use oxacc_ir::{EntityRef, FileId, Location, WARP_SIZE};
 use oxacc_machine::{DeviceAddress, Fault, FaultKind, Kernel, Launch, LoadedModule, guard};
 
 use super::workspace::Workspace;
-use super::{Context, KERNEL, LOCAL_CELL, NEEDS, Needs, SITES};
+use super::{Context, KERNEL, LOCAL_CELL, NEEDS, Needs, SITES, Window};
 use crate::native::Code;
 
 /// Runs one warp, or one thread.
@@ -49,6 +49,8 @@ impl CompiledKernel {
         let apart = if needs.suspends { warp_bytes } else { 0 };
         let local = workspace.local.reserve(warp_bytes + apart * u64::from(warps - 1))?;
         let shared = workspace.shared.reserve(self.module.layout.shared_size + u64::from(shape.dynamic_shared))?;
+        workspace.windows.iter_mut().for_each(Window::reset);
+        let windows = workspace.windows.as_mut_ptr();
         workspace.contexts.clear();
         workspace.contexts.extend((0..threads).step_by(lanes_each as usize).map(|thread| Context {
             block: Default::default(),
@@ -60,6 +62,7 @@ impl CompiledKernel {
             memory: self.module.memory,
             shared,
             local: local.offset(apart * u64::from(thread / WARP_SIZE)),
+            windows,
             shape: shape.block,
             cancelled: launch.cancelled,
             yielder: std::ptr::null(),
@@ -130,7 +133,13 @@ impl Kernel for CompiledKernel {
                 return Err(Box::new(Fault { kind: FaultKind::StackOverflow, block, thread: None, location: None }));
             }
             // SAFETY: the caller vouches for the launch, and nothing that runs holds a lock or needs dropping.
-            match unsafe { guard::guarded(|| self.run(workspace, launch, blocks)) } {
+            match unsafe {
+                guard::guarded(|| {
+                    self.run(workspace, launch, blocks)?;
+                    workspace.windows.iter_mut().for_each(|window| window.close());
+                    Ok(())
+                })
+            } {
                 Ok(Ok(())) => Ok(()),
                 Ok(Err(kind)) => Err(self.explain(workspace, kind, None)),
                 Err(interruption) => {

@@ -3,6 +3,7 @@
 mod kernel;
 mod scheduler;
 pub mod services;
+mod windows;
 mod workspace;
 
 use std::sync::atomic::AtomicBool;
@@ -11,6 +12,7 @@ pub use kernel::CompiledKernel;
 use oxacc_ir::WARP_SIZE;
 use oxacc_machine::{DeviceAddress, Dim3};
 pub use scheduler::Meeting;
+pub use windows::{Gathering, WINDOWS, Window};
 
 /// The symbol of the function that runs one warp, or one thread, given its [`Context`].
 pub const KERNEL: &str = "kernel";
@@ -78,6 +80,8 @@ pub struct Context {
     pub memory: DeviceAddress,
     pub shared: DeviceAddress,
     pub local: DeviceAddress,
+    /// The first of this processor's.
+    pub windows: *mut Window,
     shape: Dim3,
     cancelled: *const AtomicBool,
     /// The way back to the scheduler, in a kernel that suspends.

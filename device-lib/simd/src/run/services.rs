@@ -9,7 +9,7 @@ use oxacc_ir::{Conversion, FloatMode, FloatOp, Op, Rounding, Type};
 use oxacc_machine::{DeviceAddress, FaultKind, guard, system};
 
 use super::scheduler::Wait;
-use super::{Context, Failure, Meeting};
+use super::{Context, Failure, Meeting, Window};
 
 unsafe extern "C" {
     // LLVM calls these where the processor lacks an instruction.
@@ -44,6 +44,8 @@ pub fn resolve(name: &str) -> Option<*const ()> {
         "oxacc_meet" => meet,
         "oxacc_converge" => converge,
         "oxacc_shuffle_source" => shuffle_source,
+        "oxacc_note_miss" => note_miss,
+        "oxacc_bar_window" => bar_window,
         "oxacc_evaluate" => evaluate,
         "oxacc_vprintf" => vprintf,
         "oxacc_assert_fail" => assert_fail,
@@ -106,6 +108,16 @@ extern "C" fn converge(context: *const Context, place: u32) -> u32 {
 extern "C" fn shuffle_source(code: u32, lane: u32, b: u32, c: u32) -> u32 {
     let Meeting::Shuffle(mode) = Meeting::from_code(code) else { return lane };
     oxacc_ir::shuffle_source(mode, lane, b, c).unwrap_or(lane)
+}
+
+extern "C" fn note_miss(window: &mut Window, code: u32, address: u64) {
+    // SAFETY: the kernel is running.
+    unsafe { window.note_miss(code, address) }
+}
+
+extern "C" fn bar_window(window: &mut Window) {
+    // SAFETY: the kernel is running.
+    unsafe { window.bar() }
 }
 
 extern "C" fn vprintf(context: &Context, template: DeviceAddress, arguments: DeviceAddress, lane: u32) -> i32 {

@@ -6,8 +6,8 @@ use std::io;
 use corosensei::stack::{DefaultStack, Stack};
 use oxacc_machine::{DeviceAddress, Pages};
 
-use super::Context;
 use super::scheduler::Scheduler;
+use super::{Context, WINDOWS, Window};
 
 thread_local! {
     static SPARE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
@@ -21,6 +21,7 @@ pub struct Workspace {
     pub scheduler: Scheduler,
     pub shared: Growing,
     pub local: Growing,
+    pub windows: [Window; WINDOWS],
 }
 
 impl Workspace {

@@ -108,10 +108,7 @@ impl<'a> Plan<'a> {
 
     /// Whether the lanes interleave, as opposed to each running a loop of its own.
     fn shares_trips(&self, kernel: &Function, strides: &Strides) -> bool {
-        let constant = |value| {
-            let sum = Linear::of(kernel, value, &|_| false);
-            sum.terms.is_empty().then(|| sum.ty.sign_extend(sum.constant))
-        };
+        let constant = |value| Linear::of(kernel, value, &|_| false).as_constant();
         let is_contiguous = self.variables.iter().any(|variable| {
             let across = variable.stride.filter(|&stride| stride != 0).map(|it| it.wrapping_mul(WARP_SIZE.into()));
             across.is_some() && across == constant(variable.evolution.step)

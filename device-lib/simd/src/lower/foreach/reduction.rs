@@ -39,20 +39,15 @@ impl Reduction {
         (is_safe && reduction.only_accumulates(kernel, view, exit)).then_some(reduction)
     }
 
-    /// The bits that combine with any value to give that value.
-    pub fn identity(&self, ty: Type) -> u64 {
-        let float = |value: f64| if ty == Type::F32 { (value as f32).to_bits().into() } else { value.to_bits() };
-        match self.combine {
-            Combine::Int(IntOp::Mul) => 1,
-            Combine::Int(IntOp::And | IntOp::MinU) => u64::MAX,
-            Combine::Int(IntOp::MinS) => ty.truncate(u64::MAX) >> 1,
-            Combine::Int(IntOp::MaxS) => 1 << (ty.bits() - 1),
-            Combine::Int(_) => 0,
-            Combine::Float(FloatOp::Mul) => float(1.0),
-            Combine::Float(FloatOp::Min) => float(f64::INFINITY),
-            Combine::Float(FloatOp::Max) => float(f64::NEG_INFINITY),
-            Combine::Float(_) => float(-0.0),
-        }
+    /// The value that changes nothing. A loop that compares would never get away from NaN, so that is not used.
+    pub fn identity(&self, kernel: &mut Function) -> Value {
+        let ty = kernel.ty(self.param);
+        let bits = match self.combine {
+            Combine::Float(FloatOp::Min) => ty.float_bits(f64::INFINITY),
+            Combine::Float(FloatOp::Max) => ty.float_bits(f64::NEG_INFINITY),
+            other => other.identity(ty),
+        };
+        kernel.constant(ty, bits)
     }
 
     fn only_accumulates(&self, kernel: &Function, view: &LoopView<'_>, exit: EdgeId) -> bool {

@@ -23,6 +23,8 @@ pub struct Run {
     known: FxHashMap<Value, Progression>,
     /// The instructions that are to be replaced by their progressions.
     pub replaced: Vec<(Value, Progression)>,
+    /// The 64-bit invariants that multiply an index. They are usually the strides of Fortran arrays, and 1.
+    pub unit_factors: Vec<Value>,
 }
 
 impl Run {
@@ -34,7 +36,8 @@ impl Run {
         starts: &[Value],
         limit: Value,
     ) -> Self {
-        let mut run = Self { length: limit, known: FxHashMap::default(), replaced: Vec::new() };
+        let mut run =
+            Self { length: limit, known: FxHashMap::default(), replaced: Vec::new(), unit_factors: Vec::new() };
         for (variable, &start) in plan.variables.iter().zip(starts) {
             run.known.extend(variable.stride.map(|stride| (variable.value, Progression { start, stride })));
         }
@@ -45,6 +48,15 @@ impl Run {
                 let is_constant = !plan.view.inside.contains(operand) && !plan.view.divergence.varies(operand);
                 is_constant.then_some(Progression { start: operand, stride: 0 }).or(run.known.get(&operand).copied())
             };
+            if (op, ty) == (Op::Int(Mul), Type::I64) && plan.used.contains(inst) {
+                let factor =
+                    [[0, 1], [1, 0]].into_iter().map(|order| order.map(|at| operands[at])).find(|[index, factor]| {
+                        of(index).is_some_and(|index| index.stride != 0)
+                            && matches!(original.op(*factor), Some(Op::Load(_)))
+                            && of(factor).is_some_and(|it| it.start == *factor)
+                    });
+                run.unit_factors.extend(factor.map(|[_, factor]| factor));
+            }
             if plan.used.contains(inst)
                 && op.is_arithmetic()
                 && let Some(parts) = operands.iter().map(of).collect::<Option<Vec<_>>>()
