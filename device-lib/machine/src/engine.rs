@@ -28,6 +28,20 @@ pub trait Kernel: Send + Sync {
     /// The kernel may read and write any memory that its device addresses lead to. The launch must have the block
     /// size that the kernel was prepared for, and all the kernel's parameters.
     unsafe fn run_blocks(&self, launch: &Launch<'_>, blocks: Range<u64>) -> Result<(), Box<Fault>>;
+
+    /// Runs all that a thread takes of a launch. What they wrote may reach other threads only when this returns.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::run_blocks`].
+    unsafe fn run_ranges(
+        &self,
+        launch: &Launch<'_>,
+        mut ranges: &mut dyn Iterator<Item = Range<u64>>,
+    ) -> Result<(), Box<Fault>> {
+        // SAFETY: the caller vouches for it.
+        (&mut ranges).try_for_each(|blocks| unsafe { self.run_blocks(launch, blocks) })
+    }
 }
 
 /// What all the blocks of one launch share.

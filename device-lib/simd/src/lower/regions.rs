@@ -1,6 +1,6 @@
 //! The regions that [`super::foreach`] makes: which blocks are in them, and how many lanes each gets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{Block, Builder, EntitySet, Function, IntOp, Op, SecondaryMap, Type, Value, WARP_SIZE};
@@ -118,6 +118,8 @@ pub struct Work {
     atomics: u64,
     /// The number of instructions that vectors speed up.
     size: usize,
+    /// The most varying floats that any block has alive at once.
+    pressure: usize,
     /// Lanes leave some loop at different times.
     diverges: bool,
     /// Some of its data is 64 bits wide.
@@ -130,6 +132,13 @@ impl Work {
         let weight = 4u64.pow(loops.around(block).count().min(16) as u32);
         let leaves = |id| kernel.successors(block).any(|next| !loops.contains(id, next));
         self.diverges |= divergence.blocks[block].splits && loops.innermost(block).is_some_and(leaves);
+        let is_vector = |value: &Value| kernel.ty(*value).is_float() && divergence.varies(*value);
+        let mut alive: BTreeSet<Value> = kernel.blocks[block].terminator.uses().filter(is_vector).collect();
+        for (inst, _, operands) in kernel.insts(block).rev() {
+            alive.remove(&inst);
+            alive.extend(operands.iter().copied().filter(is_vector));
+            self.pressure = self.pressure.max(alive.len());
+        }
         for (inst, op, operands) in kernel.insts(block).filter(|&(inst, ..)| divergence.varies(inst)) {
             let is_parallel = match op {
                 Op::Load(_) | Op::Store(_) => {
@@ -155,13 +164,15 @@ impl Work {
 
     fn width(&self, target: &Target, sweep: Sweep) -> u32 {
         let per_register = target.vector_bytes / if self.has_doubles { 8 } else { 4 };
+        let registers = if target.has_mask_registers { 32 } else { 16 };
         let width = match self {
             _ if let Some(width) = target.region_width => width,
             // Taking vectors apart would cost more than they save.
             _ if self.atomics > 0 && self.parallel < 8 * self.serial => 1,
             Self { serial: 1.., .. } if sweep == Sweep::Remainder && !target.has_mask_registers && self.size < 16 => 1,
             _ if matches!(sweep, Sweep::Narrow | Sweep::Remainder) => per_register,
-            Self { size: 60.., .. } | Self { serial: 1.., .. } | Self { diverges: true, .. } => 2 * per_register,
+            _ if 4 * self.pressure > registers => 2 * per_register,
+            Self { serial: 1.., .. } | Self { diverges: true, .. } => 2 * per_register,
             _ => 4 * per_register,
         };
         width.min(WARP_SIZE)

@@ -74,10 +74,15 @@ impl CompiledKernel {
     /// # Safety
     ///
     /// As for [`Kernel::run_blocks`], inside [`guard::guarded`] and after [`Self::set_up`].
-    unsafe fn run(&self, workspace: &mut Workspace, launch: &Launch<'_>, blocks: Range<u64>) -> Result<(), FaultKind> {
+    unsafe fn run(
+        &self,
+        workspace: &mut Workspace,
+        launch: &Launch<'_>,
+        blocks: &mut impl Iterator<Item = u64>,
+    ) -> Result<(), FaultKind> {
         let Workspace { stacks, contexts, scheduler, .. } = workspace;
         let mut each_block = |run: &mut dyn FnMut(&mut [Context]) -> Result<(), FaultKind>| {
-            blocks.clone().try_for_each(|index| {
+            blocks.try_for_each(|index| {
                 if launch.cancelled.load(Ordering::Relaxed) {
                     return Err(FaultKind::Cancelled);
                 }
@@ -127,9 +132,19 @@ impl CompiledKernel {
 
 impl Kernel for CompiledKernel {
     unsafe fn run_blocks(&self, launch: &Launch<'_>, blocks: Range<u64>) -> Result<(), Box<Fault>> {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.run_ranges(launch, &mut std::iter::once(blocks)) }
+    }
+
+    unsafe fn run_ranges(
+        &self,
+        launch: &Launch<'_>,
+        ranges: &mut dyn Iterator<Item = Range<u64>>,
+    ) -> Result<(), Box<Fault>> {
+        let blocks = &mut ranges.flatten();
         Workspace::with(|workspace| {
             if self.set_up(workspace, launch).is_err() {
-                let block = launch.shape.grid.position(blocks.start);
+                let block = launch.shape.grid.position(blocks.next().unwrap_or(0));
                 return Err(Box::new(Fault { kind: FaultKind::StackOverflow, block, thread: None, location: None }));
             }
             // SAFETY: the caller vouches for the launch, and nothing that runs holds a lock or needs dropping.
