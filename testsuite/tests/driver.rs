@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use oxacc_testsuite::{Device, Program, Run, Toolchain};
+use oxacc_testsuite::{CudaToolkit, Device, Program, Run, Toolchain, oxacc, root};
 use tempfile::TempDir;
 
 fn build(source: &str) -> Result<PathBuf> {
@@ -111,5 +111,32 @@ fn rewrites_can_be_switched_off_by_name() -> Result<()> {
         |disabled| anyhow::Ok(calls(command.env("OXACC_CUDA_DISABLE_REWRITES", disabled))?["cuMemcpyHtoD"]);
     assert!(uploads("pack, gangs")? < 100 && uploads("values")? >= 100 && uploads("all")? >= 100);
     assert!(uploads("pak").unwrap_err().to_string().contains("there is no rewrite `pak`"));
+    Ok(())
+}
+
+#[test]
+fn a_whole_cubin_reaches_the_driver_and_a_truncated_one_does_not() -> Result<()> {
+    let folder = TempDir::new()?;
+    let cubin = folder.path().join("timing.cubin");
+    let launch = || -> Result<String> {
+        Ok(Command::new(oxacc()?).args(["launch", "--device", "cuda-on-cpu"]).arg(&cubin).arg("delay").run()?.stderr)
+    };
+    for architecture in ["sm_75", "sm_90", "sm_120"] {
+        let mut ptxas = Command::new(CudaToolkit::find()?.home.join("bin/ptxas"));
+        ptxas.arg(root().join("../device-lib/kernels/src/timing.ptx")).args(["-arch", architecture, "-o"]).arg(&cubin);
+        ptxas.run()?.require_success()?;
+        assert!(launch()?.contains("cuModuleLoadData error: no kernel image is available"));
+        let whole = fs::read(&cubin)?;
+        fs::write(&cubin, &whole[..whole.len() - 1])?;
+        assert!(launch()?.contains("cut short"));
+    }
+    Ok(())
+}
+
+#[test]
+fn many_gpus_pin_at_most_128_mib() -> Result<()> {
+    let mut command = Device::CudaOnCpu.command(&build("programs/every-device.c")?)?;
+    // Each call pins 16 MiB.
+    assert_eq!(calls(command.env("OXACC_CPU_DEVICES", "6"))?["cuMemHostAlloc"], 8);
     Ok(())
 }

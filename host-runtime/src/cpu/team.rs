@@ -23,7 +23,9 @@ use crate::sync::{self, Signal};
 /// How many jobs can be shared at once. A further one runs on its caller until a slot is free.
 const SLOTS: usize = 8;
 /// Handing out less work than this costs more than it saves.
-const WORTH_SHARING: Duration = Duration::from_micros(2);
+const WORTH_SHARING: Duration = Duration::from_micros(4);
+/// About what a member spends on taking part, mostly on cache misses. Counting it would keep a short job shared.
+const COST_OF_JOINING: Duration = Duration::from_nanos(500);
 /// A member with more work than this can afford to take it in small pieces, and to look everywhere for more.
 const WORTH_BALANCING: Duration = Duration::from_micros(100);
 
@@ -139,7 +141,9 @@ impl Team {
             if piece.end == count || spent > WORTH_SHARING {
                 return (piece.end, spent);
             }
-            piece = piece.end..piece.end.saturating_mul(8).min(count);
+            // Each piece costs a call and a look at the clock, so take as much as cannot go badly wrong at this rate.
+            let growth = (4 * WORTH_SHARING).div_duration_f32(spent) as u32;
+            piece = piece.end..piece.end.saturating_mul(growth).min(count);
         }
     }
 
@@ -231,7 +235,7 @@ impl Slot {
             }
         }
         if let Some(start) = start {
-            state.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
+            state.nanoseconds.fetch_add(start.elapsed().saturating_sub(COST_OF_JOINING).as_nanos() as u64, Relaxed);
             if state.unfinished.fetch_sub(claimed, Release) == claimed && !owner {
                 state.finished.raise(Signal::ALL);
             }
@@ -331,6 +335,20 @@ mod tests {
             finished.fetch_add(range.end - range.start, Relaxed);
         });
         assert_eq!(finished.into_inner(), 16);
+    }
+
+    #[test]
+    fn a_job_that_outgrows_its_history_is_shared() {
+        let team = Team::new(2);
+        let (caller, helped) = (thread::current().id(), AtomicBool::new(false));
+        team.run(32, &Cost::of(Duration::ZERO), &|range| {
+            helped.fetch_or(thread::current().id() != caller, Relaxed);
+            thread::sleep(2 * WORTH_SHARING);
+            while range.start > 0 && !helped.load(Relaxed) {
+                thread::yield_now();
+            }
+        });
+        assert!(helped.into_inner());
     }
 
     #[test]

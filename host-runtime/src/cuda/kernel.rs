@@ -34,13 +34,15 @@ impl CudaKernel {
             output(|function| unsafe { driver.cuModuleGetFunction(function, module.handle, name.as_ptr()) })
         })?;
         let Some(function) = found else { return Ok(None) };
-        let kernel = Self { module: Arc::clone(module), function, plan: module.plans.get(name).cloned() };
+        let rewritten = module.rewritten.get(name);
+        let kernel =
+            Self { module: Arc::clone(module), function, plan: rewritten.and_then(|kernel| kernel.plan.clone()) };
         let value_slots = kernel.plan.iter().flat_map(Plan::value_slots);
         let info = KernelInfo {
             max_threads_per_block: kernel.attribute(FunctionAttribute::MaxThreadsPerBlock)?,
             parameters: module.parameters.get(name).cloned(),
             value_slots: value_slots.map(|slot| ValueSlot { index: slot.index, size: slot.size }).collect(),
-            ..KernelInfo::default()
+            source: rewritten.and_then(|kernel| kernel.source.clone()),
         };
         Ok(Some((kernel, info)))
     }

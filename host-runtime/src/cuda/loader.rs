@@ -108,7 +108,7 @@ impl Loader {
     fn load_rewritten(&self, source: &ModuleSource<'_>, compiled: Compiled, target: Target<'_>) -> Result<CudaModule> {
         let input = Input { name: format!("{}, rewritten", source.name), ptx: compiled.ptx.as_bytes() };
         let mut module = self.compile(&[input], target)?;
-        module.plans = compiled.kernels.into_iter().filter_map(|kernel| Some((kernel.name, kernel.plan?))).collect();
+        module.rewritten = compiled.kernels.into_iter().map(|kernel| (kernel.name.clone(), kernel)).collect();
         Ok(module)
     }
 

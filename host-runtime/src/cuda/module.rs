@@ -3,7 +3,6 @@
 use std::ffi::CString;
 use std::sync::Arc;
 
-use oxacc_gpu::Plan;
 use oxacc_ptx::fatbin::{self, Format};
 use rustc_hash::FxHashMap;
 
@@ -17,8 +16,8 @@ pub(super) struct CudaModule {
     pub handle: CUmodule,
     /// By kernel, where they are known.
     pub parameters: FxHashMap<String, Vec<Parameter>>,
-    /// How to launch the kernels that were rewritten.
-    pub plans: FxHashMap<String, Plan>,
+    /// By name, the kernels that were linked and rewritten.
+    pub rewritten: FxHashMap<String, oxacc_gpu::Kernel>,
 }
 
 impl CudaModule {
@@ -32,7 +31,12 @@ impl CudaModule {
         let driver = context.enter()?;
         // SAFETY: the image is whole, and the driver keeps no reference to it.
         let handle = output(|module| unsafe { driver.cuModuleLoadData(module, image.as_ptr().cast()) })?;
-        Ok(Self { context: Arc::clone(context), handle, parameters: FxHashMap::default(), plans: FxHashMap::default() })
+        Ok(Self {
+            context: Arc::clone(context),
+            handle,
+            parameters: FxHashMap::default(),
+            rewritten: FxHashMap::default(),
+        })
     }
 
     /// Calls `find` in the context with `name` as a C string. `None` means that there is no such symbol.

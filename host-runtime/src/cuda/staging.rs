@@ -7,6 +7,8 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -21,6 +23,8 @@ use crate::device::{EventKind, StreamKind};
 const BUFFER_BYTES: usize = 2 << 20;
 /// For each direction.
 const BUFFERS: usize = 8;
+/// With many GPUs, the rest copy without buffers, so that a process pins at most 128 MiB.
+const MAX_RINGS: usize = 8;
 /// Enough to keep PCIe 5 busy.
 pub(super) const MAX_THREADS: usize = 8;
 
@@ -41,6 +45,24 @@ struct Ring {
     next: usize,
     /// Runs the host's half of queued downloads, beside the stream that runs the GPU's.
     drain: CudaStream,
+    _permit: Permit,
+}
+
+/// Leave for one of the process's rings.
+struct Permit(());
+
+static PERMITS: AtomicUsize = AtomicUsize::new(MAX_RINGS);
+
+impl Permit {
+    fn take() -> Option<Self> {
+        PERMITS.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).ok().map(|_| Self(()))
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        PERMITS.fetch_add(1, Relaxed);
+    }
 }
 
 // SAFETY: the ring owns its memory, which any thread may use.
@@ -56,14 +78,14 @@ struct Piece {
 }
 
 impl Ring {
-    fn new(context: &Arc<Context>) -> Called<Self> {
+    fn new(context: &Arc<Context>, permit: Permit) -> Called<Self> {
         let driver = context.enter()?;
         let released = (0..BUFFERS).map(|_| CudaEvent::new(context, EventKind::Ordering)).collect::<Called<_>>()?;
         let drain = CudaStream::create(context, StreamKind::Independent)?;
         // SAFETY: the context is current, and memory that the driver allocates is not at null.
         let memory =
             unsafe { NonNull::new_unchecked(output(|host| driver.cuMemHostAlloc(host, BUFFERS * BUFFER_BYTES, 0))?) };
-        Ok(Self { context: Arc::clone(context), memory, released, next: 0, drain })
+        Ok(Self { context: Arc::clone(context), memory, released, next: 0, drain, _permit: permit })
     }
 
     /// Cuts `size` bytes into pieces: at least four if they are worth it, so that the two halves of the work overlap.
@@ -113,7 +135,7 @@ impl Staging {
     fn lease<'a>(&'a self, ring: &'a Mutex<Option<Ring>>) -> Option<Lease<'a>> {
         let mut ring = ring.try_lock()?;
         if ring.is_none() {
-            *ring = Some(Ring::new(&self.context).ok()?);
+            *ring = Some(Ring::new(&self.context, Permit::take()?).ok()?);
         }
         Some(Lease { staging: self, ring })
     }
