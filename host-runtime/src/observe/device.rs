@@ -157,7 +157,10 @@ impl Observed {
 
 impl Drop for Observed {
     fn drop(&mut self) {
-        self.pending().inspect(|pending| pending.close());
+        if let Some(pending) = self.pending() {
+            pending.recorder.devices.lock().retain(|listed| !std::ptr::eq(&**listed, pending));
+            pending.close();
+        }
     }
 }
 

@@ -18,7 +18,7 @@ mod timeline;
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -56,7 +56,8 @@ pub enum ObserveError {
 /// The views that need to know when the device ran each operation. There is at most one in a process.
 struct Recorder {
     views: Mutex<Views>,
-    devices: Mutex<Vec<Weak<Pending>>>,
+    /// It is locked while one is visited, so a device that has left the list can close at once.
+    devices: Mutex<Vec<Arc<Pending>>>,
     process: Process,
 }
 
@@ -111,9 +112,7 @@ pub fn check_filter(settings: &Settings) -> Result<(), ObserveError> {
 pub(crate) fn wrap(device: Arc<dyn Device>, ordinal: usize) -> Arc<dyn Device> {
     let pending = Recorder::current().map(|recorder| {
         let pending = Arc::new(Pending::new(device.clone(), recorder));
-        let mut devices = recorder.devices.lock();
-        devices.retain(|device| device.strong_count() > 0);
-        devices.push(Arc::downgrade(&pending));
+        recorder.devices.lock().push(pending.clone());
         pending
     });
     if pending.is_none() && !log::is_wanted() {
@@ -145,8 +144,7 @@ impl Recorder {
     }
 
     fn each_device(&self, visit: impl Fn(&Pending)) {
-        let devices: Vec<_> = self.devices.lock().iter().filter_map(Weak::upgrade).collect();
-        devices.iter().for_each(|device| visit(device));
+        self.devices.lock().iter().for_each(|device| visit(device));
     }
 
     /// Closes the views. Whatever is reported later is dropped.

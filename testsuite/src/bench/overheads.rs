@@ -97,6 +97,21 @@ pub fn tracing(bench: &Bench) -> Result<()> {
         table.row(name, scores.iter().map(|score| time_of(score, name).map(figure)).collect::<Result<Vec<_>>>()?);
     }
     table.print();
+
+    // Each round of this program makes some 500 events in the trace.
+    let rounds = if bench.options.quick { "100" } else { "20000" };
+    let long = |trace: &str| -> Result<Command> {
+        let mut command = bench.options.device.command(&bench.build(bench.named("overheads"))?)?;
+        command.arg(rounds).env("OXACC_TRACE", trace);
+        Ok(command)
+    };
+    let [off, on] = race(1, [long("")?, long("/dev/null")?])?;
+    let mut table = Table::new("A long trace", "Run | Off, MiB | Timeline, MiB | Off, ms | Timeline, ms");
+    table.row(
+        &format!("overheads {rounds}"),
+        [off.mebibytes, on.mebibytes, off.milliseconds, on.milliseconds].map(figure),
+    );
+    table.print();
     Ok(())
 }
 
