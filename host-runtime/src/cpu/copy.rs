@@ -42,7 +42,7 @@ impl Team {
         }
         // The work is even, and `memcpy` is at its best on long runs: share it, but not finely.
         let cost = Cost::of(Duration::from_micros(10));
-        self.run(size.div_ceil(PIECE) as u32, &cost, &|pieces| {
+        self.run_each(size.div_ceil(PIECE) as u32, &cost, |pieces| {
             let start = pieces.start as usize * PIECE;
             work(start, size.min(pieces.end as usize * PIECE) - start);
         });

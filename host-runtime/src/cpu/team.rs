@@ -8,6 +8,7 @@
 //! - Jobs from several queues run side by side, each in a slot of its own.
 
 use std::any::Any;
+use std::iter;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -84,8 +85,11 @@ struct SlotState {
     finished: Signal,
 }
 
+/// What a member does with its part of a job. Each range is claimed only when it is asked for.
+pub(crate) type Work<'a> = dyn Fn(&mut dyn Iterator<Item = Range<u32>>) + Sync + 'a;
+
 struct Job<'a> {
-    work: &'a (dyn Fn(Range<u32>) + Sync),
+    work: &'a Work<'a>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
@@ -107,9 +111,14 @@ impl Team {
     }
 
     /// Calls `work` on ranges that cover `0..count` exactly once, and returns when all calls have.
-    pub fn run(&self, count: u32, cost: &Cost, work: &(dyn Fn(Range<u32>) + Sync)) {
+    pub fn run_each(&self, count: u32, cost: &Cost, work: impl Fn(Range<u32>) + Sync) {
+        self.run(count, cost, &|ranges| ranges.for_each(&work));
+    }
+
+    /// Likewise, with one call for all that a member takes. A call that returns early abandons the rest of the job.
+    pub fn run(&self, count: u32, cost: &Cost, work: &Work<'_>) {
         if count <= 1 || self.shared.members == 1 {
-            return work(0..count);
+            return work(&mut iter::once(0..count));
         }
         let expected = cost.get();
         let (mut done, mut spent) = (0, Duration::ZERO);
@@ -124,7 +133,7 @@ impl Team {
                 break;
             }
             let step = (count - done).div_ceil(16);
-            work(done..done + step);
+            work(&mut iter::once(done..done + step));
             done += step;
             spent = WORTH_BALANCING;
         }
@@ -132,23 +141,24 @@ impl Team {
     }
 
     /// Runs growing pieces on the caller, until the job is done or proves worth sharing. Returns how far it got.
-    fn run_while_short(&self, count: u32, work: &dyn Fn(Range<u32>)) -> (u32, Duration) {
-        let start = Instant::now();
-        let mut piece = 0..count.div_ceil(16 * self.shared.members as u32);
-        loop {
-            work(piece.clone());
-            let spent = start.elapsed();
-            if piece.end == count || spent > WORTH_SHARING {
-                return (piece.end, spent);
-            }
-            // Each piece costs a call and a look at the clock, so take as much as cannot go badly wrong at this rate.
-            let growth = (4 * WORTH_SHARING).div_duration_f32(spent) as u32;
-            piece = piece.end..piece.end.saturating_mul(growth).min(count);
-        }
+    fn run_while_short(&self, count: u32, work: &Work<'_>) -> (u32, Duration) {
+        let (start, mut done, mut spent) = (Instant::now(), 0, Duration::ZERO);
+        work(&mut iter::from_fn(|| {
+            let end = if done == 0 {
+                count.div_ceil(16 * self.shared.members as u32)
+            } else {
+                spent = start.elapsed();
+                // Each piece costs a look at the clock, so take as much as cannot go badly wrong at this rate.
+                let growth = if spent > WORTH_SHARING { 1 } else { (4 * WORTH_SHARING).div_duration_f32(spent) as u32 };
+                count.min(u32::saturating_mul(done, growth))
+            };
+            (end > done).then(|| std::mem::replace(&mut done, end)..end)
+        }));
+        (done, spent)
     }
 
     /// Runs `range`, the end of a job, with the whole team. Returns the time that the members spent on it.
-    fn share(&self, slot: &Slot, range: Range<u32>, balance: bool, work: &(dyn Fn(Range<u32>) + Sync)) -> Duration {
+    fn share(&self, slot: &Slot, range: Range<u32>, balance: bool, work: &Work<'_>) -> Duration {
         self.started.call_once(|| self.start_threads());
         let job = Job { work, panic: Mutex::new(None) };
         let state = &slot.state;
@@ -216,29 +226,35 @@ impl Slot {
         let pieces = if balance { 16 } else { 2 };
         // Looking at a share takes its cache line from its member, which a short job cannot afford everywhere.
         let reach = if balance || owner { self.shares.len() } else { 3 };
-        let mut start = None;
-        let mut claimed = 0;
         let (before, after) = self.shares.split_at(member);
-        for (distance, share) in after.iter().chain(before).take(reach).enumerate() {
-            while let Some(range) = share.claim(pieces, distance == 0) {
-                start.get_or_insert_with(Instant::now);
-                claimed += range.end - range.start;
-                // SAFETY: the claim acquired what the owner stored before it filled the share. The owner keeps the
-                // job alive until `unfinished` is zero, and this range still counts in it.
-                let job = unsafe { &*state.job.load(Relaxed) };
-                if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (job.work)(range))) {
-                    *job.panic.lock() = Some(payload);
+        let mut shares = after.iter().chain(before).take(reach).enumerate().peekable();
+        let mut claimed = 0;
+        let mut claims = iter::from_fn(|| {
+            while let Some(&(distance, share)) = shares.peek() {
+                if let Some(range) = share.claim(pieces, distance == 0) {
+                    claimed += range.end - range.start;
+                    return Some(range);
                 }
+                shares.next().filter(|_| state.unfinished.load(Relaxed) != claimed)?;
             }
-            if state.unfinished.load(Relaxed) == claimed {
-                break;
-            }
+            None
+        })
+        .fuse()
+        .peekable();
+        if claims.peek().is_none() {
+            return;
         }
-        if let Some(start) = start {
-            state.nanoseconds.fetch_add(start.elapsed().saturating_sub(COST_OF_JOINING).as_nanos() as u64, Relaxed);
-            if state.unfinished.fetch_sub(claimed, Release) == claimed && !owner {
-                state.finished.raise(Signal::ALL);
-            }
+        let start = Instant::now();
+        // SAFETY: the first claim acquired what the owner stored before it filled the share. The owner keeps the job
+        // alive until `unfinished` is zero, and that claim counts in it until the end of this function.
+        let job = unsafe { &*state.job.load(Relaxed) };
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| (job.work)(&mut claims))) {
+            *job.panic.lock() = Some(payload);
+        }
+        claims.for_each(drop);
+        state.nanoseconds.fetch_add(start.elapsed().saturating_sub(COST_OF_JOINING).as_nanos() as u64, Relaxed);
+        if state.unfinished.fetch_sub(claimed, Release) == claimed && !owner {
+            state.finished.raise(Signal::ALL);
         }
     }
 }
@@ -282,7 +298,7 @@ mod tests {
 
     fn assert_covers_once(team: &Team, count: u32, cost: &Cost) {
         let visits: Vec<_> = (0..count).map(|_| AtomicU32::new(0)).collect();
-        team.run(count, cost, &|range| range.for_each(|unit| _ = visits[unit as usize].fetch_add(1, Relaxed)));
+        team.run_each(count, cost, |range| range.for_each(|unit| _ = visits[unit as usize].fetch_add(1, Relaxed)));
         assert!(visits.iter().all(|visits| visits.load(Relaxed) == 1), "{count} units");
     }
 
@@ -313,7 +329,7 @@ mod tests {
         let team = Team::new(6);
         let all_running = Barrier::new(6);
         for _ in 0..3 {
-            team.run(6, &Cost::unknown(), &|range| {
+            team.run_each(6, &Cost::unknown(), |range| {
                 if range.start > 0 {
                     assert_eq!(thread::current().name(), Some(&*format!("oxacc-cpu-{}", range.start)));
                 }
@@ -328,7 +344,7 @@ mod tests {
     fn the_rest_of_a_stalled_share_is_stolen() {
         let team = Team::new(2);
         let finished = AtomicU32::new(0);
-        team.run(16, &Cost::unknown(), &|range| {
+        team.run_each(16, &Cost::unknown(), |range| {
             while range.start == 0 && finished.load(Relaxed) < 16 - range.end {
                 thread::yield_now();
             }
@@ -341,7 +357,7 @@ mod tests {
     fn a_job_that_outgrows_its_history_is_shared() {
         let team = Team::new(2);
         let (caller, helped) = (thread::current().id(), AtomicBool::new(false));
-        team.run(32, &Cost::of(Duration::ZERO), &|range| {
+        team.run_each(32, &Cost::of(Duration::ZERO), |range| {
             helped.fetch_or(thread::current().id() != caller, Relaxed);
             thread::sleep(2 * WORTH_SHARING);
             while range.start > 0 && !helped.load(Relaxed) {
@@ -354,7 +370,7 @@ mod tests {
     #[test]
     fn a_panic_reaches_the_caller_and_spares_the_team() {
         let team = Team::new(3);
-        let job = || team.run(9, &Cost::unknown(), &|range| assert!(!range.contains(&8)));
+        let job = || team.run_each(9, &Cost::unknown(), |range| assert!(!range.contains(&8)));
         assert!(panic::catch_unwind(AssertUnwindSafe(job)).is_err());
         assert_covers_once(&team, 100, &Cost::unknown());
     }

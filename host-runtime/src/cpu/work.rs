@@ -133,12 +133,16 @@ impl Executor {
         let _floats = StandardFloats::enter();
         // The team counts in 32 bits, and a grid in 63.
         let blocks = shape.grid.volume();
-        let scale = blocks.div_ceil(u32::MAX.into());
-        self.team.run(blocks.div_ceil(scale) as u32, &kernel.cost, &|units| {
-            let range = u64::from(units.start) * scale..blocks.min(u64::from(units.end) * scale);
+        let (count, scale) = u32::try_from(blocks).map(|count| (count, 1)).unwrap_or_else(|_| {
+            let scale = blocks.div_ceil(u32::MAX.into());
+            (blocks.div_ceil(scale) as u32, scale)
+        });
+        self.team.run(count, &kernel.cost, &|units| {
+            let mut ranges =
+                units.map(|units| u64::from(units.start) * scale..blocks.min(u64::from(units.end) * scale));
             if !self.cancelled.load(Relaxed)
                 // SAFETY: the kernel was prepared for this shape, and the work's maker vouches for its arguments.
-                && let Err(fault) = unsafe { kernel.code.run_blocks(&launch, range) }
+                && let Err(fault) = unsafe { kernel.code.run_ranges(&launch, &mut ranges) }
             {
                 self.fail(kernel_failure(kernel, *fault));
             }
