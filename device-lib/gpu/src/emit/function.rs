@@ -108,8 +108,11 @@ pub(super) fn write_body(out: &mut String, module: &Module, function: &Function,
     for ((prefix, ty), count) in CLASSES.into_iter().zip(emitter.counts).filter(|&(_, count)| count > 0) {
         writeln!(out, "    .reg .{ty} %{prefix}<{count}>;")?;
     }
-    let is_used = |slot| cfg.insts(function).any(|(_, op, _)| op == Op::SlotAddress(slot));
-    for (slot, extent) in function.slots.iter().filter(|&(slot, _)| is_used(slot)) {
+    let mut used = EntitySet::new();
+    used.extend(
+        cfg.insts(function).filter_map(|(_, op, _)| if let Op::SlotAddress(slot) = op { Some(slot) } else { None }),
+    );
+    for (slot, extent) in function.slots.iter().filter(|&(slot, _)| used.contains(slot)) {
         writeln!(out, "    .local .align {} .b8 %slot{}[{}];", extent.align, slot.index(), extent.size.max(1))?;
     }
     Ok(writeln!(out, "{}}}", emitter.out)?)

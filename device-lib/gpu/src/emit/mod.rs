@@ -85,19 +85,18 @@ fn signature(name: &str, parameters: &[Type], returns: Type) -> Result<String> {
     Ok(format!("{result}{name} ({})", parameters.collect::<Vec<_>>().join(", ")))
 }
 
-/// The width of the elements that a variable is written in: an address can initialise only a whole word.
+/// The width of the elements that a variable is written in. Before PTX 7.1 an address can initialise only a whole word.
 fn element_size(variable: &Variable) -> usize {
-    if variable.relocations.is_empty() { 1 } else { 8 }
+    let mut ends = variable.relocations.iter().map(|relocation| relocation.offset).chain(variable.size);
+    if !variable.relocations.is_empty() && ends.all(|offset| offset % 8 == 0) { 8 } else { 1 }
 }
 
 fn declarator(variable: &Variable) -> Result<String> {
     let (Variable { name, space, .. }, unit) = (variable, element_size(variable) as u64);
     let length = match variable.size {
         None => String::new(),
-        Some(size @ 1..) if size % unit == 0 && variable.relocations.iter().all(|it| it.offset % unit == 0) => {
-            (size / unit).to_string()
-        }
-        Some(_) => return Err(Unsupported(format!("the layout of `{name}`"))),
+        Some(0) => return Err(Unsupported(format!("the empty variable `{name}`"))),
+        Some(size) => (size / unit).to_string(),
     };
     Ok(format!("{} .align {} .u{} {name}[{length}]", dotted(*space), variable.align.max(unit as u32), 8 * unit))
 }
@@ -114,14 +113,17 @@ fn write_variable(out: &mut String, module: &Module, variable: &Variable) -> Res
         |bytes: &[u8]| bytes.iter().rev().fold(0, |value: u64, &byte| value << 8 | u64::from(byte)).to_string();
     let mut elements: Vec<_> = variable.initial.chunks(unit).map(number).collect();
     for relocation in &variable.relocations {
-        let index = relocation.offset as usize / unit;
-        elements.resize(elements.len().max(index + 1), "0".into());
-        elements[index] = match relocation.target {
+        let (first, count) = (relocation.offset as usize / unit, 8 / unit);
+        elements.resize(elements.len().max(first + count), "0".into());
+        let base = match relocation.target {
             Symbol::Function(id) => module.functions[id].name.clone(),
             Symbol::Variable(id) if relocation.generic => format!("generic({})", module.variables[id].name),
             Symbol::Variable(id) => module.variables[id].name.clone(),
         };
-        write!(elements[index], "{}", plus(relocation.addend))?;
+        let address = format!("{base}{}", plus(relocation.addend));
+        for (element, byte) in elements[first..][..count].iter_mut().zip(0..) {
+            *element = if count == 1 { address.clone() } else { format!("{:#x}({address})", 0xffu64 << (8 * byte)) };
+        }
     }
     if !elements.is_empty() {
         write!(out, " = {{{}}}", elements.join(","))?;

@@ -26,15 +26,17 @@ const MAX_TERMS: usize = 8;
 
 pub(super) fn run(function: &mut Function, buffers: &[VariableId]) -> Outcome {
     let cfg = Cfg::new(function);
-    let swaps: Vec<_> =
-        cfg.insts(function).filter(|(_, op, _)| matches!(op, Op::CompareExchange(_))).map(|(inst, ..)| inst).collect();
+    let insts = cfg.order().iter().flat_map(|&block| function.insts(block).map(move |(inst, op, _)| (block, inst, op)));
+    let swaps: Vec<_> = insts.filter(|(.., op)| matches!(op, Op::CompareExchange(_))).collect();
     let mut outcome = Outcome::default();
     if swaps.is_empty() {
         return outcome;
     }
     let code = Code::new(function, &cfg, buffers);
-    let loops: FxHashMap<_, _> =
-        swaps.into_iter().filter_map(|swap| Some((swap, outcome.count(code.retry_loop(swap))?))).collect();
+    let loops: FxHashMap<_, _> = swaps
+        .into_iter()
+        .filter_map(|(home, swap, _)| Some((swap, outcome.count(code.retry_loop(home, swap))?)))
+        .collect();
 
     let unused = loops.values().filter(|retry| !retry.is_result_used);
     let decided: FxHashMap<_, _> = unused.flat_map(|retry| retry.tests.iter().copied()).collect();
@@ -124,7 +126,6 @@ impl Update {
 /// What is known about a function as a whole.
 struct Code<'a> {
     function: &'a Function,
-    cfg: &'a Cfg,
     buffers: &'a [VariableId],
     dominators: Dominators,
     other_lanes: Paths,
@@ -136,7 +137,7 @@ struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    fn new(function: &'a Function, cfg: &'a Cfg, buffers: &'a [VariableId]) -> Self {
+    fn new(function: &'a Function, cfg: &Cfg, buffers: &'a [VariableId]) -> Self {
         let (mut users, mut decisive) = (SecondaryMap::<_, Vec<_>>::new(), EntitySet::new());
         for (inst, _, operands) in cfg.insts(function) {
             operands.iter().for_each(|&operand| users[operand].push(inst));
@@ -152,18 +153,16 @@ impl<'a> Code<'a> {
         }
         let [other_lanes, other_workers] =
             [Threads::OtherLanes, Threads::OtherWorkers].map(|threads| Paths::new(function, Dims::default(), threads));
-        Self { function, cfg, buffers, dominators: Dominators::new(cfg), other_lanes, other_workers, users, decisive }
+        Self { function, buffers, dominators: Dominators::new(cfg), other_lanes, other_workers, users, decisive }
     }
 
-    fn retry_loop(&self, swap: Value) -> Result<Retry, &'static str> {
+    fn retry_loop(&self, home: Block, swap: Value) -> Result<Retry, &'static str> {
         let function = self.function;
         let (address, expected, new) =
             (function.operands(swap)[0], function.operands(swap)[1], function.operands(swap)[2]);
         let guess = uncast(function, expected);
         let update = Update::of(function, new, guess, MAX_TERMS)
             .ok_or("a swap is not a sum, product, minimum, maximum or bitwise update")?;
-        let holds_swap = |block: &&Block| function.blocks[**block].insts.contains(&swap);
-        let home = *self.cfg.order().iter().find(holds_swap).ok_or("a swap is unreachable")?;
         let threads = match (self.other_lanes.reach(home), self.other_workers.reach(home)) {
             (true, _) => Threads::All,
             (false, true) => Threads::FirstLanes,
@@ -234,13 +233,27 @@ struct Trip<'a> {
 }
 
 impl Trip<'_> {
+    /// A value at the failure, seen through casts and through choices that the thread's position decides.
     fn before(&self, value: Value) -> Symbol {
         let function = self.code.function;
-        function.as_const(value).map_or(Symbol::Was(uncast(function, value)), Symbol::Bits)
+        let mut value = uncast(function, value);
+        while let Some((Op::Select, &[condition, if_true, if_false])) = function.inst(value)
+            && let Some(holds) = self.threads.decide(function, Dims::default(), condition)
+        {
+            value = uncast(function, if holds { if_true } else { if_false });
+        }
+        function.as_const(value).map_or(Symbol::Was(value), Symbol::Bits)
     }
 
     fn now(&self, value: Value) -> Symbol {
         self.values.get(&value).copied().unwrap_or(self.before(value))
+    }
+
+    fn decide(&self, condition: Value) -> Option<bool> {
+        match self.now(condition) {
+            Symbol::Bits(holds) => Some(holds != 0),
+            _ => self.threads.decide(self.code.function, Dims::default(), condition),
+        }
     }
 
     /// `None` if the way is not certain, or has an effect.
@@ -258,10 +271,7 @@ impl Trip<'_> {
             }
             let edge = match &function.blocks[block].terminator {
                 Terminator::Jump(edge) => edge,
-                Terminator::Branch { condition, edges, .. } => match self.now(*condition) {
-                    Symbol::Bits(holds) => &edges[usize::from(holds == 0)],
-                    _ => &edges[usize::from(!self.threads.decide(function, Dims::default(), *condition)?)],
-                },
+                Terminator::Branch { condition, edges, .. } => &edges[usize::from(!self.decide(*condition)?)],
                 _ => return None,
             };
             (block, insts) = (edge.target, &function.blocks[edge.target].insts);
@@ -287,6 +297,7 @@ impl Trip<'_> {
                 Symbol::Bits((condition == IntCondition::Ne).into())
             }
             _ if let Some(bits) = self.fold(inst, op, operands) => Symbol::Bits(bits),
+            Op::Select if let Some(holds) = self.decide(operands[0]) => self.now(operands[2 - usize::from(holds)]),
             _ if op.is_pure() && is_repeated => Symbol::Was(inst),
             _ if self.threads != Threads::All
                 && let Some(source) = broadcast_source(function, inst) =>

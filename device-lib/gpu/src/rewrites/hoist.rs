@@ -83,6 +83,10 @@ impl Copies<'_> {
                         return None;
                     }
                 }
+                Def::Inst(Op::Select, ref operands) => match threads.decide(function, self.dims, operands[0]) {
+                    Some(holds) => work.push((operands[2 - usize::from(holds)], threads)),
+                    None => work.extend([(operands[1], threads), (operands[2], threads)]),
+                },
                 _ if let Some(source) = broadcast_source(function, value) => {
                     let is_first_lane = threads == Threads::All && self.dims.is_one_warp_wide();
                     work.push((source, if is_first_lane { Threads::FirstLanes } else { threads }));

@@ -17,6 +17,7 @@ use oxacc_ir::{
     VariableId,
 };
 use oxacc_passes::optimize;
+use rustc_hash::FxHashMap;
 
 use crate::analysis::{Calls, Dims, contains};
 use crate::edit::{at_start, replace_each};
@@ -80,13 +81,10 @@ pub(crate) fn run(module: &mut Module, options: &Options, target: Target) -> Vec
 
     let calls = Calls::new(module);
     let mut plans = SecondaryMap::<FunctionId, Option<Plan>>::new();
-    for described in options.openacc {
-        let Some(id) = module
-            .function_named(described.name)
-            .filter(|&id| plans[id].is_none() && takes_table(&module.functions[id]))
-        else {
-            continue;
-        };
+    let listed: FxHashMap<_, _> = options.openacc.iter().map(|described| (described.name, described)).collect();
+    for id in module.functions.keys() {
+        let function = &module.functions[id];
+        let Some(described) = listed.get(function.name.as_str()).filter(|_| takes_table(function)) else { continue };
         let callees = calls.below(id);
         let is_private = |buffer: &VariableId| {
             !callees.iter().any(|&id| contains(&module.functions[id], |op| op == Op::VariableAddress(*buffer)))

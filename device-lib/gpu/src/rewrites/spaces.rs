@@ -113,7 +113,9 @@ impl Origins {
             origins.global_memory = Origin::Mixed;
         }
         let cfgs: Vec<_> = module.functions.iter().map(|(id, function)| (id, Cfg::new(function))).collect();
-        while cfgs.iter().rev().fold(false, |changed, (id, cfg)| origins.visit(module, calls, *id, cfg) | changed) {}
+        // Callees come first. Arguments flow one way along that order, and results the other.
+        let there_and_back = || cfgs.iter().rev().chain(&cfgs);
+        while there_and_back().fold(false, |changed, (id, cfg)| origins.visit(module, calls, *id, cfg) | changed) {}
         origins
     }
 

@@ -53,6 +53,17 @@ fn sums_become_native_instructions() {
 }
 
 #[test]
+fn lane_zero_may_take_up_the_found_value_in_a_step_of_its_own() {
+    let swap = in_lane_zero(&format!("{ADD_GANG} atom.cas.b64 %d3, [%cell], %d0, %d2; setp.ne.u64 %p0, %d0, %d3;"));
+    let body = format!(
+        "mov.u64 %d0, 0; bra first; again: {} first: setp.eq.u32 %p0, 1, 0; {swap} selp.u32 %r0, 1, 0, %p0;
+         shfl.sync.idx.b32 %r0, %r0, 0, 31, -1; setp.ne.u32 %p0, %r0, 0; @%p0 bra.uni again;",
+        in_lane_zero("mov.u64 %d0, %d3;")
+    );
+    Sample::new(&body).check().applies(Atomics).applies(Combine).lacks(".cas.");
+}
+
+#[test]
 fn products_and_extremes_of_doubles_keep_one_loop_for_the_block() {
     for op in ["mul", "min", "max"] {
         for start in [2.5, f64::NAN] {
