@@ -268,7 +268,7 @@ impl<'a> Lowering<'_, 'a> {
         let describe = |ty: Type| if ty == Type::Bool { "a predicate".into() } else { format!("{} bits", ty.bits()) };
         match self.b.ty(value) {
             from if from.bits() == to.bits() => Ok(self.b.bitcast(to, value)),
-            from => invalid(format!("an operand has the wrong size: {} where {} belong", describe(from), describe(to))),
+            from => invalid(format!("an operand has the wrong size: it is {}, not {}", describe(from), describe(to))),
         }
     }
 

@@ -13,6 +13,8 @@ pub const MAX_VARIABLE_BYTES: u64 = 1 << 40;
 /// The most bytes of initial values that a program may have, not counting each variable's trailing zeros.
 pub const MAX_INITIALIZED_BYTES: u64 = 1 << 30;
 
+const PART_OF_ADDRESS: &str = "a part of an address as an initial value";
+
 pub(crate) fn extent(source: &ast::Variable) -> Result<Extent> {
     if source.dimensions.iter().skip(1).any(Option::is_none) {
         return invalid("only the first dimension of an array may be left out");
@@ -46,7 +48,10 @@ pub(crate) fn initialize(program: &mut Program, id: VariableId, source: &ast::Va
     let listed = if let Initializer::List(values) = initializer { values.len() as u64 } else { 0 };
     let mut shape: Vec<u64> = source.dimensions.iter().map(|length| length.unwrap_or(listed)).collect();
     shape.extend((source.lanes > 1).then_some(u64::from(source.lanes)));
-    Filler { program, id, ty: source.ty }.fill(initializer, &shape, 0, extent(source)?.size)
+    let mut filler = Filler { program, id, ty: source.ty, address_bytes: 0 };
+    filler.fill(initializer, &shape, 0, extent(source)?.size)?;
+    let addresses = filler.program.module.variables[id].relocations.len();
+    if filler.address_bytes == 8 * addresses { Ok(()) } else { unsupported(PART_OF_ADDRESS) }
 }
 
 /// The bits of `literal` as a value of type `ty`.
@@ -68,6 +73,8 @@ struct Filler<'p, 'a> {
     program: &'p mut Program<'a>,
     id: VariableId,
     ty: ast::Type,
+    /// How many bytes of addresses it has been given.
+    address_bytes: usize,
 }
 
 impl Filler<'_, '_> {
@@ -86,16 +93,17 @@ impl Filler<'_, '_> {
     }
 
     fn number(&mut self, bits: u64, offset: u64, size: u64) -> Result {
-        if bits == 0 {
-            return Ok(());
-        }
+        if bits == 0 { Ok(()) } else { self.write(offset, &bits.to_le_bytes()[..size as usize]) }
+    }
+
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> Result {
         let initial = &mut self.program.module.variables[self.id].initial;
-        self.program.initialized_bytes += offset + size - initial.len() as u64;
+        self.program.initialized_bytes += offset + bytes.len() as u64 - initial.len() as u64;
         if self.program.initialized_bytes > MAX_INITIALIZED_BYTES {
             return Err(Problem::Limit(format!("initial values take more than {MAX_INITIALIZED_BYTES} bytes")));
         }
         initial.resize(offset as usize, 0);
-        initial.extend_from_slice(&bits.to_le_bytes()[..size as usize]);
+        initial.extend_from_slice(bytes);
         Ok(())
     }
 
@@ -116,8 +124,9 @@ impl Filler<'_, '_> {
             (None, 8) => variable.relocations.push(relocation),
             (Some(0xff), 1) if Some(offset + 8) <= variable.size => variable.relocations.push(relocation),
             (Some(mask), 1) if variable.relocations.last().is_some_and(|first| continues(mask, first)) => {}
-            _ => return unsupported("a part of an address as an initial value"),
+            _ => return unsupported(PART_OF_ADDRESS),
         }
-        Ok(())
+        self.address_bytes += self.ty.size() as usize;
+        self.write(offset, &[0; 8][..self.ty.size() as usize])
     }
 }

@@ -14,6 +14,9 @@ use crate::Source;
 /// Each of GCC's modules opens with this comment.
 pub const PREAMBLE: &str = "// BEGIN PREAMBLE";
 
+/// Linkers make about four.
+const MAX_SEGMENTS: usize = 64;
+
 /// The device code of one link.
 #[derive(Clone, Debug)]
 pub struct Image<'a> {
@@ -54,13 +57,17 @@ pub enum Error {
 pub fn images(file: &[u8]) -> Result<Vec<Image<'_>>, Error> {
     let memory = Memory::new(file).map_err(Error::NotElf)?;
     let is_module = |pointer: u64| Some(memory.at(memory.word(pointer)?)?.starts_with(PREAMBLE.as_bytes()));
-    let is_header = |&address: &u64| memory.word(address).and_then(is_module) == Some(true);
+    let may_hold_pointers =
+        |address: &u64| memory.with_pointers.iter().any(|&(start, length)| address.wrapping_sub(start) < length);
+    let is_header = |&address: &u64| memory.word(address).filter(may_hold_pointers).and_then(is_module) == Some(true);
     let words = memory
         .with_pointers
         .iter()
         .flat_map(|&(start, length)| (0..length).step_by(8).map(move |offset| start.wrapping_add(offset) & !7));
-    // In data that nobody made to look like an image, nothing else points to a pointer to PTX.
-    words.filter(is_header).map(|header| memory.image(header).ok_or(Error::Damaged)).collect()
+    // Some other number may happen to be such an address, but good tables will not follow it.
+    let candidates: Vec<_> = words.filter(is_header).collect();
+    let images: Vec<_> = candidates.iter().filter_map(|&header| memory.image(header)).collect();
+    if images.is_empty() && !candidates.is_empty() { Err(Error::Damaged) } else { Ok(images) }
 }
 
 /// A file as the dynamic loader would lay it out at address zero.
@@ -79,7 +86,7 @@ impl<'a> Memory<'a> {
     fn new(file: &'a [u8]) -> Result<Self, object::Error> {
         let elf = ElfFile64::<LittleEndian>::parse(file)?;
         let (mut segments, mut with_pointers, mut unclaimed) = (Vec::new(), Vec::new(), file.len());
-        for segment in elf.segments() {
+        for segment in elf.segments().take(MAX_SEGMENTS) {
             let bytes = segment.data()?;
             if let Some(rest) = unclaimed.checked_sub(bytes.len()) {
                 unclaimed = rest;

@@ -92,7 +92,7 @@ impl<'a> Lowering<'_, 'a> {
         };
         let given = arguments.len() + usize::from(in_memory.is_some());
         if given != callee.parameters.len() {
-            return invalid(format!("`{name}` takes {} arguments, not {given}", callee.parameters.len()));
+            return invalid(format!("this call has {given} arguments, but `{name}` takes {}", callee.parameters.len()));
         }
         for (argument, &ty) in in_memory.into_iter().chain(arguments).zip(&callee.parameters) {
             operands.push(self.argument(argument, ty)?);

@@ -155,7 +155,9 @@ impl<'a> Parser<'a> {
             Token::End => {
                 return Diagnostic::invalid(self.previous, format!("expected {what}, but the text ends here"));
             }
-            Token::Unknown if text.starts_with(['\0', '\x7f', char::REPLACEMENT_CHARACTER]) => {
+            _ if text.starts_with(['\0', '\x7f', char::REPLACEMENT_CHARACTER])
+                || self.lexer.remainder().starts_with("\0v") =>
+            {
                 "this is not PTX, which is ASCII or UTF-8 text: is the file binary, or saved as UTF-16?".to_owned()
             }
             Token::Unknown if text.starts_with('#') => "PTX must be run through the C preprocessor first".to_owned(),
