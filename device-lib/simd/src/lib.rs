@@ -10,6 +10,7 @@
 //! 4. `run` calls it for each block, with a coroutine for each warp or thread if they wait for each other.
 
 mod emit;
+mod listing;
 mod lower;
 mod native;
 mod run;
@@ -66,7 +67,9 @@ impl Compiler {
                     Ok(lowered.program.functions.values().map(|function| format!("{function}\n")).collect())
                 }
                 Stage::Llvm => Ok(emit::emit(lowered, &self.target)),
-                Stage::Assembly => Ok(String::from_utf8_lossy(&self.finish(lowered, Output::Assembly)?).into_owned()),
+                Stage::Assembly => {
+                    Ok(listing::with_lines(&String::from_utf8_lossy(&self.finish(lowered, Output::Assembly)?), module))
+                }
             }
         });
         shown.map_err(|reason| failure(module, kernel, reason))

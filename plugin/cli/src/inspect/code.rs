@@ -1,5 +1,6 @@
 //! The device code in a file of any kind.
 
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
@@ -39,6 +40,17 @@ impl<'a> Code<'a> {
             Source::new(name, text[start..end].to_owned())
         };
         Ok(vec![Self { sources: starts.iter().zip(ends).zip(1..).map(source).collect(), tables: None }])
+    }
+
+    /// Writes the modules so that [`Self::read`] can part them again. GCC leaves the preamble out of a few.
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        for source in &self.sources {
+            if self.sources.len() > 1 && !source.text.contains(PREAMBLE) {
+                writeln!(out, "{PREAMBLE}")?;
+            }
+            writeln!(out, "{}", source.text.trim_end())?;
+        }
+        Ok(())
     }
 
     pub fn keep(&self) -> Keep<'_> {

@@ -12,8 +12,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use oxacc_gpu::{Gpu, Rewrites};
-use oxacc_runtime::cuda;
-use oxacc_runtime::settings::DeviceChoice;
+use oxacc_ir::WARP_SIZE;
+use oxacc_runtime::observe::source_name;
+use oxacc_runtime::settings::{DeviceChoice, Settings};
+use oxacc_runtime::{Dim3, cpu, cuda};
+use oxacc_simd::Stage;
 
 use self::code::Code;
 use self::tally::Tally;
@@ -47,7 +50,7 @@ struct View {
     /// Print machine code with source lines: the GPU's if NVIDIA's ptxas and nvdisasm are installed, or else the CPU's
     #[arg(long)]
     asm: bool,
-    /// Count how often each rewrite applies over many programs, and why it does not
+    /// Count how often each rewrite applies over many programs, and why it does not; check them with ptxas if it is installed
     #[arg(long)]
     tally: bool,
 }
@@ -81,15 +84,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     };
     let target = Target { gpu, rewrites: settings.cuda.rewrites() };
     let out = &mut io::BufWriter::new(io::stdout().lock());
-    let mut tally = Tally::default();
+    let (mut tally, toolkit) = (Tally::default(), Toolkit::find());
     for path in &options.files {
         let result = fs::read(path).map_err(Into::into).and_then(|bytes| {
             let images = Code::read(path, &bytes)?;
             if options.view.tally {
-                return images.iter().try_for_each(|code| Ok(tally.add(&code.compile(target)?)));
+                return images.iter().try_for_each(|code| tally.add(code, target, toolkit.as_ref()));
             }
             ensure!(!images.is_empty(), "it has no device code; build it with `gcc -fopenacc -foffload=nvptx-none`");
-            images.iter().try_for_each(|code| show(out, path, code, &options.view, target))
+            images.iter().try_for_each(|code| show(out, path, code, &options.view, target, &settings, toolkit.as_ref()))
         });
         result.with_context(|| path.display().to_string())?;
     }
@@ -100,20 +103,38 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(out: &mut impl Write, path: &Path, code: &Code, view: &View, target: Target) -> Result<()> {
-    if view.ptx {
-        return Ok(code.sources.iter().try_for_each(|source| writeln!(out, "{}", source.text.trim_end()))?);
+fn show(
+    out: &mut impl Write,
+    path: &Path,
+    code: &Code,
+    view: &View,
+    target: Target,
+    settings: &Settings,
+    toolkit: Option<&Toolkit>,
+) -> Result<()> {
+    let disassembler = toolkit.filter(|toolkit| toolkit.can_disassemble() && settings.device != DeviceChoice::Cpu);
+    match disassembler {
+        _ if view.ptx => code.write(out)?,
+        _ if view.optimized => out.write_all(code.compile(target)?.ptx.as_bytes())?,
+        _ if !view.asm => describe::write(out, path, code, &code.compile(target)?, target, toolkit)?,
+        Some(toolkit) => out.write_all(toolkit.disassemble(&code.compile(target)?.ptx, target.gpu.sm)?.as_bytes())?,
+        None if settings.device == DeviceChoice::Auto || settings.device == DeviceChoice::Cpu => {
+            cpu_assembly(out, code, settings)?
+        }
+        None => bail!("a GPU's machine code needs NVIDIA's ptxas and nvdisasm, on PATH or under CUDA_HOME"),
     }
-    let (compiled, toolkit) = (code.compile(target)?, Toolkit::find());
-    if view.optimized {
-        out.write_all(compiled.ptx.as_bytes())?;
-    } else if view.asm {
-        let Some(toolkit) = toolkit.filter(Toolkit::can_disassemble) else {
-            bail!("NVIDIA's ptxas and nvdisasm are not on PATH or under CUDA_HOME")
-        };
-        out.write_all(toolkit.disassemble(&compiled.ptx, target.gpu.sm)?.as_bytes())?;
-    } else {
-        describe::write(out, path, code, &compiled, target, toolkit.as_ref())?;
+    Ok(())
+}
+
+/// Each kernel as the CPU device compiles it for a block of one worker, unless the program has fixed more.
+fn cpu_assembly(out: &mut impl Write, code: &Code, settings: &Settings) -> Result<()> {
+    let (module, compiler) = (oxacc_lower::lower(&code.sources, code.keep())?, cpu::compiler(settings)?);
+    for (id, function) in module.functions.iter().filter(|(_, function)| function.kernel.is_some()) {
+        let listed = code.kernels().iter().find(|kernel| kernel.name == function.name);
+        let (vector, workers) = listed.map_or((None, None), |kernel| (kernel.vector, kernel.workers));
+        let block = Dim3::new(vector.unwrap_or(WARP_SIZE), workers.unwrap_or(1), 1);
+        writeln!(out, "# {}, for blocks of {block}", source_name(&function.name))?;
+        writeln!(out, "{}", compiler.show(&module, id, block, Stage::Assembly)?)?;
     }
     Ok(())
 }

@@ -4,7 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use oxacc_gpu::{Compiled, Rewrite};
+use anyhow::Result;
+use oxacc_gpu::Rewrite;
+
+use super::Target;
+use super::code::Code;
+use super::toolkit::Toolkit;
 
 /// How many reasons to give for each rewrite.
 const REASONS: usize = 3;
@@ -13,6 +18,7 @@ const REASONS: usize = 3;
 pub struct Tally {
     programs: usize,
     not_rewritten: usize,
+    assembled: usize,
     kernels: usize,
     rows: BTreeMap<Rewrite, Row>,
 }
@@ -26,9 +32,20 @@ struct Row {
 }
 
 impl Tally {
-    pub fn add(&mut self, program: &Compiled) {
+    /// Fails if `ptxas` refuses what the rewrites have made.
+    pub fn add(&mut self, code: &Code, target: Target, toolkit: Option<&Toolkit>) -> Result<()> {
+        if code.kernels().iter().all(|kernel| kernel.vector.is_none()) {
+            return Ok(());
+        }
         self.programs += 1;
-        self.not_rewritten += usize::from(program.not_rewritten.is_some());
+        let Some(program) = code.compile(target).ok().filter(|program| program.not_rewritten.is_none()) else {
+            self.not_rewritten += 1;
+            return Ok(());
+        };
+        if let Some(toolkit) = toolkit {
+            toolkit.usage(&program.ptx, target.gpu.sm)?;
+            self.assembled += 1;
+        }
         for kernel in program.kernels.iter().filter(|kernel| kernel.plan.is_some()) {
             self.kernels += 1;
             for (&rewrite, outcome) in &kernel.report {
@@ -38,16 +55,17 @@ impl Tally {
                 outcome.refusals.iter().for_each(|reason| *row.reasons.entry(reason).or_default() += 1);
             }
         }
+        Ok(())
     }
 }
 
 /// A Markdown table.
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { programs, not_rewritten, kernels, rows } = self;
+        let Self { programs, not_rewritten, assembled, kernels, rows } = self;
         writeln!(
             f,
-            "{kernels} OpenACC kernels in {programs} programs, of which {not_rewritten} could not be rewritten.\n"
+            "{kernels} OpenACC kernels in {programs} programs, of which {not_rewritten} could not be rewritten; ptxas accepted {assembled}.\n"
         )?;
         writeln!(f, "| Rewrite | Kernels changed | Kernels with a refusal | Commonest reasons |\n|---|--:|--:|---|")?;
         for (rewrite, Row { applied, refused, reasons }) in rows {
