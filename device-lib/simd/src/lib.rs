@@ -19,6 +19,7 @@ mod target;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
+use lower::{Lanes, openmp};
 pub use native::{Library, MissingLlvm};
 use native::{Llvm, Output};
 use oxacc_cache::{Cache, Key};
@@ -38,6 +39,7 @@ pub struct Compiler {
     llvm: OnceLock<Result<Llvm, String>>,
     target: Target,
     cache: Option<Cache>,
+    fallback: Option<Arc<dyn Engine>>,
 }
 
 /// A stage of compilation that can be shown as text.
@@ -54,14 +56,25 @@ pub enum Stage {
 impl Compiler {
     /// A compiler for a target that this processor can run, unless it is only to [`Self::show`] code.
     pub fn new(library: Library, target: Target, cache: Option<Cache>) -> Self {
-        Self { library, llvm: OnceLock::new(), target, cache }
+        Self { library, llvm: OnceLock::new(), target, cache, fallback: None }
+    }
+
+    /// Leaves to another engine the OpenMP regions whose `simd` loops wait for locks or call other such loops.
+    #[must_use]
+    pub fn with_fallback(self, engine: Arc<dyn Engine>) -> Self {
+        Self { fallback: Some(engine), ..self }
     }
 
     /// The text of a kernel at one stage.
     pub fn show(&self, module: &Module, kernel: FunctionId, block: Dim3, stage: Stage) -> Result<String, PrepareError> {
         let program = lower::specialize(module, &Layout::new(module), kernel, block);
-        let shown = isolated(|| {
-            let lowered = lower::lower(program, block, &self.target);
+        let mut programs = vec![(program.clone(), Lanes::All)];
+        if let Some(parts) = openmp::applies(module, kernel, block).then(|| openmp::split(program)).flatten() {
+            programs = parts.loops.into_iter().map(|program| (program, Lanes::All)).collect();
+            programs.push((parts.threads, Lanes::First));
+        }
+        let show = |(program, lanes)| {
+            let lowered = lower::lower(program, block, lanes, &self.target);
             match stage {
                 Stage::Lowered => {
                     Ok(lowered.program.functions.values().map(|function| format!("{function}\n")).collect())
@@ -71,8 +84,8 @@ impl Compiler {
                     Ok(listing::with_lines(&String::from_utf8_lossy(&self.finish(lowered, Output::Assembly)?), module))
                 }
             }
-        });
-        shown.map_err(|reason| failure(module, kernel, reason))
+        };
+        isolated(|| programs.into_iter().map(show).collect()).map_err(|reason| failure(module, kernel, reason))
     }
 
     fn finish(&self, lowered: lower::Lowered, output: Output) -> Result<Vec<u8>, String> {
@@ -80,12 +93,12 @@ impl Compiler {
         self.llvm.get_or_init(|| Llvm::open(&self.library)).as_ref()?.compile(&text, &self.target, output)
     }
 
-    fn object(&self, program: Program, block: Dim3) -> Result<Vec<u8>, String> {
-        let entry = self.cache.as_ref().map(|cache| (cache, self.key(&program, block)));
+    fn object(&self, program: Program, block: Dim3, lanes: Lanes) -> Result<Vec<u8>, String> {
+        let entry = self.cache.as_ref().map(|cache| (cache, self.key(&program, block, lanes)));
         if let Some(object) = entry.and_then(|(cache, key)| cache.get(&key)) {
             return Ok(object);
         }
-        let object = isolated(|| self.finish(lower::lower(program, block, &self.target), Output::Object))?;
+        let object = isolated(|| self.finish(lower::lower(program, block, lanes, &self.target), Output::Object))?;
         if let Some(Err(error)) = entry.map(|(cache, key)| cache.put(&key, &object)) {
             tracing::debug!(%error, "compiled code was not cached");
         }
@@ -93,9 +106,9 @@ impl Compiler {
     }
 
     /// Covers all that the machine code depends on.
-    fn key(&self, program: &Program, block: Dim3) -> Key {
+    fn key(&self, program: &Program, block: Dim3, lanes: Lanes) -> Key {
         let mut bytes = Bytes::default();
-        (env!("OXACC_COMPILER_STAMP"), &self.library.stamp, &self.target, Target::host_identity(), block)
+        (env!("OXACC_COMPILER_STAMP"), &self.library.stamp, &self.target, Target::host_identity(), block, lanes)
             .hash(&mut bytes);
         for (id, function) in &program.functions {
             (id, function.returns, &function.blocks, &function.values, &function.slots).hash(&mut bytes);
@@ -111,11 +124,24 @@ impl Engine for Compiler {
         kernel: FunctionId,
         block: Dim3,
     ) -> Result<Arc<dyn Kernel>, PrepareError> {
-        let object = self.object(lower::specialize(&module.module, &module.layout, kernel, block), block);
-        match object.and_then(|object| CompiledKernel::load(Arc::clone(module), object)) {
-            Ok(compiled) => Ok(Arc::new(compiled)),
-            Err(reason) => Err(failure(&module.module, kernel, reason)),
+        let refuse = |reason| failure(&module.module, kernel, reason);
+        let compile = |program, lanes| {
+            let object = self.object(program, block, lanes);
+            object.and_then(|object| CompiledKernel::load(Arc::clone(module), object)).map_err(refuse)
+        };
+        let program = lower::specialize(&module.module, &module.layout, kernel, block);
+        if !openmp::applies(&module.module, kernel, block) {
+            return Ok(Arc::new(compile(program, Lanes::All)?));
         }
+        if let Some(openmp::Parts { threads, loops }) = openmp::split(program) {
+            let loops = loops.into_iter().map(|program| compile(program, Lanes::All)).collect::<Result<_, _>>()?;
+            if let Some(compiled) = compile(threads, Lanes::First)?.with_loops(loops) {
+                return Ok(Arc::new(compiled));
+            }
+        }
+        let reason = "it has a `simd` loop that waits for a lock or calls another";
+        tracing::debug!(kernel = module.module.functions[kernel].name, reason, "not compiled");
+        self.fallback.as_ref().ok_or_else(|| refuse(reason.to_owned()))?.prepare(module, kernel, block)
     }
 }
 

@@ -101,7 +101,7 @@ impl Backend for CpuBackend {
 
 fn engine(settings: &Settings) -> Result<Arc<dyn Engine>> {
     Ok(match settings.cpu.engine {
-        EngineChoice::Compiler => Arc::new(compiler(settings)?),
+        EngineChoice::Compiler => Arc::new(compiler(settings)?.with_fallback(Arc::new(oxacc_interp::Interpreter))),
         EngineChoice::Interpreter => Arc::new(oxacc_interp::Interpreter),
     })
 }

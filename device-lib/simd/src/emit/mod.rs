@@ -237,6 +237,11 @@ impl Emitter<'_> {
                 let cell = self.variable(Holds::Stash(operands[0]), Ty::scalar(ty));
                 self.text.read(&cell)
             }
+            ops::MAILBOX => self.field(ty, offset_of!(Context, mailbox)),
+            ops::RUN_LANES => {
+                let number = self.uniform(operands[0]);
+                self.service("oxacc_run_lanes", ty, &[&number])
+            }
             ops::YIELD => self.service("oxacc_yield", ty, &[]),
             ops::STACK_OVERFLOW => return self.fail(Failure::StackOverflow, None, location),
             ops::BAD_CALL => return self.fail(Failure::BadCall, Some(operands[0]), location),

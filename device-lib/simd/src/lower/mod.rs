@@ -8,6 +8,7 @@ mod frames;
 mod induction;
 mod lanes;
 mod neutering;
+pub mod openmp;
 pub mod ops;
 mod pointees;
 mod regions;
@@ -41,16 +42,27 @@ pub struct Lowered {
     pub needs: Needs,
 }
 
+/// Which lanes of each warp run a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lanes {
+    /// All of them.
+    All,
+    /// Only lane 0, as [`openmp`] arranges.
+    First,
+}
+
 /// Lowers a program that went through [`specialize`].
-pub fn lower(mut program: Program, block: Dim3, target: &Target) -> Lowered {
-    inline_calls(&mut program);
+pub fn lower(mut program: Program, block: Dim3, lanes: Lanes, target: &Target) -> Lowered {
+    if lanes == Lanes::All {
+        inline_calls(&mut program);
+    }
     let local_bytes = frames::run(&mut program);
     spaces::run(&mut program);
     pass_lane(&mut program);
     program.functions.values_mut().for_each(optimize);
 
     let mut once = EntitySet::new();
-    let by_thread = block.volume() == 1 || waiting::needs_threads(&mut program);
+    let by_thread = lanes == Lanes::First || block.volume() == 1 || waiting::needs_threads(&mut program);
     if !by_thread {
         let kernel = program.main_mut();
         drop_lockstep_barriers(kernel, block);

@@ -40,6 +40,11 @@ pub const STACK_OVERFLOW: Op = effect(12);
 /// `[address]`: ends the kernel, since no function is there to call.
 pub const BAD_CALL: Op = effect(13);
 
+/// The address of the words through which an OpenMP thread and its `simd` loops pass values.
+pub const MAILBOX: Op = pure(32);
+/// `[loop: constant]`: has the whole warp run one of those loops.
+pub const RUN_LANES: Op = effect(33);
+
 /// Ends the block with one of the operations that end the kernel.
 pub fn fail(builder: &mut Builder<'_>, fault: Op, operands: &[Value]) {
     builder.effect(fault, operands);

@@ -9,14 +9,15 @@ use oxacc_ir::{Type, Value, WARP_SIZE};
 use oxacc_machine::{DeviceAddress, Dim3, Layout};
 use oxacc_passes::{Program, devirtualize, exit_pointer};
 
-use super::ops;
+use super::{openmp, ops};
 
 /// Does it.
 pub fn specialize(module: &Module, layout: &Layout, kernel: FunctionId, block: Dim3) -> Program {
     let info = module.functions[kernel].kernel.as_ref();
     let parameters = info.into_iter().flat_map(|info| info.parameter_ranges()).collect();
     let known = Known { module, layout, block, parameters };
-    let address_taken = LazyCell::new(|| devirtualize::address_taken(module));
+    let address_taken =
+        LazyCell::new(|| openmp::drop_other_bodies(module, kernel, devirtualize::address_taken(module)));
     let unset = exit_pointer::find_unset(module);
     Program::extract(module, kernel, |function| {
         let bad_call = |builder: &mut Builder<'_>, address| ops::fail(builder, ops::BAD_CALL, &[address]);

@@ -8,7 +8,7 @@ use oxacc_ir::{EntityRef, FileId, Location, WARP_SIZE};
 use oxacc_machine::{DeviceAddress, Fault, FaultKind, Kernel, Launch, LoadedModule, guard};
 
 use super::workspace::Workspace;
-use super::{Context, KERNEL, LOCAL_CELL, NEEDS, Needs, SITES, Window};
+use super::{Context, KERNEL, LOCAL_CELL, MAILBOX_WORDS, NEEDS, Needs, SITES, WINDOWS, Window};
 use crate::native::Code;
 
 /// Runs one warp, or one thread.
@@ -20,6 +20,8 @@ pub struct CompiledKernel {
     code: Code,
     entry: Entry,
     needs: Needs,
+    /// The kernels of its `simd` loops, if it is an OpenMP region and so runs in lane 0 alone.
+    loops: Option<Vec<Self>>,
 }
 
 impl CompiledKernel {
@@ -30,14 +32,25 @@ impl CompiledKernel {
         let address = code.address(KERNEL).ok_or("the code has no kernel")?;
         // SAFETY: the emitter gives that symbol this type.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
-        Ok(Self { module, code, entry, needs })
+        Ok(Self { module, code, entry, needs, loops: None })
+    }
+
+    /// Makes this the code of an OpenMP region's threads, unless a loop would have to wait for something.
+    pub fn with_loops(self, loops: Vec<Self>) -> Option<Self> {
+        let runs_through = |kernel: &Self| !kernel.needs.by_thread && !kernel.needs.suspends;
+        loops.iter().all(runs_through).then_some(Self { loops: Some(loops), ..self })
+    }
+
+    /// How many contexts a warp has.
+    fn warp_contexts(&self) -> u32 {
+        if self.needs.by_thread && self.loops.is_none() { WARP_SIZE } else { 1 }
     }
 
     /// Readies a context for each warp or thread, with a stack and local memory wherever it needs its own.
     fn set_up(&self, workspace: &mut Workspace, launch: &Launch<'_>) -> std::io::Result<()> {
         let (needs, shape) = (self.needs, launch.shape);
         let threads = shape.block.volume() as u32;
-        let (warps, lanes_each) = (threads.div_ceil(WARP_SIZE), if needs.by_thread { 1 } else { WARP_SIZE });
+        let (warps, lanes_each) = (threads.div_ceil(WARP_SIZE), WARP_SIZE / self.warp_contexts());
         let stack_bytes = match needs {
             Needs { recurses: false, .. } => 256 << 10,
             Needs { by_thread: true, suspends: true, .. } => 2 << 20,
@@ -49,6 +62,11 @@ impl CompiledKernel {
         let apart = if needs.suspends { warp_bytes } else { 0 };
         let local = workspace.local.reserve(warp_bytes + apart * u64::from(warps - 1))?;
         let shared = workspace.shared.reserve(self.module.layout.shared_size + u64::from(shape.dynamic_shared))?;
+        let loops = self.loops.as_deref().unwrap_or_default();
+        let mailbox_bytes = 8 * MAILBOX_WORDS as u64;
+        let most_local = loops.iter().map(|kernel| kernel.needs.local_bytes.next_multiple_of(LOCAL_CELL)).max();
+        let mailbox = most_local.map(|bytes| workspace.loops.reserve(mailbox_bytes + bytes * u64::from(WARP_SIZE)));
+        let mailbox = mailbox.transpose()?.unwrap_or_default();
         workspace.windows.iter_mut().for_each(Window::reset);
         let windows = workspace.windows.as_mut_ptr();
         workspace.contexts.clear();
@@ -63,6 +81,10 @@ impl CompiledKernel {
             shared,
             local: local.offset(apart * u64::from(thread / WARP_SIZE)),
             windows,
+            mailbox,
+            loops,
+            loop_local: mailbox.offset(mailbox_bytes),
+            in_loop: None,
             shape: shape.block,
             cancelled: launch.cancelled,
             yielder: std::ptr::null(),
@@ -92,7 +114,7 @@ impl CompiledKernel {
             })
         };
         if self.needs.suspends {
-            let group = if self.needs.by_thread { WARP_SIZE as usize } else { 1 };
+            let group = self.warp_contexts() as usize;
             // SAFETY: the contexts are set up for this kernel.
             return each_block(&mut |contexts| unsafe { scheduler.run(self.entry, contexts, stacks, group) });
         }
@@ -112,21 +134,38 @@ impl CompiledKernel {
     #[cold]
     fn explain(&self, workspace: &Workspace, kind: FaultKind, program_counter: Option<usize>) -> Box<Fault> {
         let context = &workspace.contexts[workspace.scheduler.current.min(workspace.contexts.len() - 1)];
+        let this = context.in_loop.and_then(|number| self.loops.as_ref()?.get(number as usize)).unwrap_or(self);
         let (lane, site) = context.failed_at.unzip();
-        let lane = lane.filter(|&lane| lane < WARP_SIZE).or(self.needs.by_thread.then_some(context.lane));
-        let site = site.or_else(|| self.code.line_at(program_counter?));
+        let lane = lane.filter(|&lane| lane < WARP_SIZE).or(this.needs.by_thread.then_some(context.lane));
+        let site = site.or_else(|| this.code.line_at(program_counter?));
         let kind = match kind {
             FaultKind::IllegalAddress(address) if workspace.is_past_stack(address) => FaultKind::StackOverflow,
             other => other,
         };
         let thread = lane.map(|lane| context.thread(lane));
-        Box::new(Fault { kind, block: context.block, thread, location: site.and_then(|site| self.location(site)) })
+        Box::new(Fault { kind, block: context.block, thread, location: site.and_then(|site| this.location(site)) })
     }
 
     fn location(&self, site: u32) -> Option<Location> {
         let &[ptx_line, file, line] = self.code.words(SITES).as_chunks().0.get(site.checked_sub(1)? as usize)?;
         let source = file.checked_sub(1).map(|file| (FileId::new(file as usize), line));
         Some(Location { ptx_line, source }).filter(|&location| location != Location::default())
+    }
+}
+
+/// Has the whole warp of an OpenMP thread run one of its `simd` loops.
+pub(super) extern "C" fn run_lanes(context: *mut Context, number: u32) {
+    // SAFETY: the context is the live one, which was set up with these loops. They do not suspend, so the mailbox,
+    // their local memory and the windows are theirs alone until they return.
+    unsafe {
+        let Context { parameters, local, mailbox, loops, loop_local, windows, .. } = *context;
+        ((*context).parameters, (*context).local, (*context).in_loop) = (mailbox, loop_local, Some(number));
+        ((*loops)[number as usize].entry)(context);
+        for window in std::slice::from_raw_parts_mut(windows, WINDOWS) {
+            window.close();
+            window.reset();
+        }
+        ((*context).parameters, (*context).local, (*context).in_loop) = (parameters, local, None);
     }
 }
 

@@ -23,6 +23,9 @@ pub const SITES: &str = "sites";
 
 /// The lanes of a warp take turns in local memory, this many bytes each.
 pub const LOCAL_CELL: u64 = 8;
+/// How many values may go into an OpenMP `simd` loop and come out of it.
+pub const MAILBOX_WORDS: usize = 4096;
+
 /// More than any block's shared memory.
 pub const MOST_SHARED: u64 = 1 << 20;
 
@@ -82,6 +85,11 @@ pub struct Context {
     pub local: DeviceAddress,
     /// The first of this processor's.
     pub windows: *mut Window,
+    pub mailbox: DeviceAddress,
+    /// The kernels of an OpenMP region's `simd` loops, the local memory that they use, and the one that is running.
+    loops: *const [CompiledKernel],
+    loop_local: DeviceAddress,
+    in_loop: Option<u32>,
     shape: Dim3,
     cancelled: *const AtomicBool,
     /// The way back to the scheduler, in a kernel that suspends.

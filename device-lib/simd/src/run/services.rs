@@ -40,6 +40,7 @@ pub fn resolve(name: &str) -> Option<*const ()> {
         "oxacc_fail" => fail,
         "oxacc_exit" => exit,
         "oxacc_yield" => give_way,
+        "oxacc_run_lanes" => super::kernel::run_lanes,
         "oxacc_barrier" => barrier,
         "oxacc_meet" => meet,
         "oxacc_converge" => converge,

@@ -21,6 +21,8 @@ pub struct Workspace {
     pub scheduler: Scheduler,
     pub shared: Growing,
     pub local: Growing,
+    /// The mailbox of an OpenMP region, and after it the local memory of its `simd` loops.
+    pub loops: Growing,
     pub windows: [Window; WINDOWS],
 }
 
