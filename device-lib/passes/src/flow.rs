@@ -1,7 +1,7 @@
 //! Tidies the control flow: decides constant branches, skips empty blocks and joins blocks that follow each other.
 
 use oxacc_ir::analysis::{Cfg, EdgeId};
-use oxacc_ir::{Block, Builder, Function, IntOp, Op, Substitution, Terminator, ssa};
+use oxacc_ir::{Block, Builder, Edge, Function, IntOp, Op, Substitution, Terminator, ssa};
 
 /// Returns whether anything changed.
 pub fn run(function: &mut Function) -> bool {
@@ -46,8 +46,9 @@ fn select_arguments(function: &mut Function, block: Block) -> bool {
     true
 }
 
-/// A block with parameters stays, since blocks that it dominates may use them.
+/// A block with parameters is skipped only if it passes on exactly those, and nothing else uses them.
 fn skip_empty_blocks(function: &mut Function, cfg: &Cfg) -> bool {
+    let uses = cfg.use_counts(function);
     let mut changed = false;
     for &from in cfg.order().iter().rev() {
         for index in 0..function.blocks[from].terminator.edges().len() {
@@ -55,11 +56,13 @@ fn skip_empty_blocks(function: &mut Function, cfg: &Cfg) -> bool {
             let target = function.edge(edge).target;
             let data = &function.blocks[target];
             if let Terminator::Jump(onward) = &data.terminator
-                && data.params.is_empty()
+                && (data.params.is_empty() || onward.args == data.params)
+                && data.params.iter().all(|&param| uses[param] == 1)
                 && data.insts.is_empty()
                 && onward.target != target
             {
-                *function.edge_mut(edge) = onward.clone();
+                let args = if data.params.is_empty() { &onward.args } else { &function.edge(edge).args };
+                *function.edge_mut(edge) = Edge { target: onward.target, args: args.clone() };
                 changed = true;
             }
         }

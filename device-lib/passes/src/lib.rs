@@ -7,6 +7,7 @@
 
 pub mod analysis;
 pub mod atomics;
+pub mod contract;
 pub mod copy;
 pub mod dead;
 pub mod devirtualize;
@@ -19,6 +20,7 @@ pub mod loop_form;
 pub mod params;
 mod program;
 pub mod reducible;
+pub mod reroll;
 pub mod simplify;
 pub mod slots;
 

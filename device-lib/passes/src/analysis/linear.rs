@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use oxacc_ir::{Builder, Function, IntOp, Op, Type, Value};
 
 /// `constant + Σ factor · value`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Linear {
     /// The type of every part.
     pub ty: Type,
@@ -16,7 +16,7 @@ pub struct Linear {
 }
 
 impl Linear {
-    /// Looks through sums, differences, and products and shifts by constants, except at the values that are `opaque`.
+    /// Looks through sums, differences, complements, and products and shifts by constants, except at the values that are `opaque`.
     pub fn of(function: &Function, value: Value, opaque: &impl Fn(Value) -> bool) -> Self {
         let mut sum = Self { ty: function.ty(value), constant: 0, terms: BTreeMap::new() };
         sum.add(function, value, 1, opaque);
@@ -38,6 +38,9 @@ impl Linear {
                 }
                 Some((Op::Int(IntOp::Add), &[a, b])) => work.extend([(a, factor), (b, factor)]),
                 Some((Op::Int(IntOp::Sub), &[a, b])) => work.extend([(a, factor), (b, factor.wrapping_neg())]),
+                Some((Op::Int(IntOp::Xor), &[a, b])) if function.as_signed(b) == Some(-1) => {
+                    work.extend([(a, factor.wrapping_neg()), (b, factor)]);
+                }
                 Some((Op::Int(IntOp::Mul), &[a, b])) if let Some(bits) = function.as_const(b) => {
                     work.push((a, factor.wrapping_mul(bits)));
                 }
@@ -55,6 +58,15 @@ impl Linear {
     /// The sum as a signed number, if it is a constant.
     pub fn as_constant(&self) -> Option<i64> {
         self.terms.is_empty().then(|| self.ty.sign_extend(self.constant))
+    }
+
+    /// The sum with every part divided, if that leaves no remainder.
+    pub fn divided(mut self, divisor: i64) -> Option<Self> {
+        for part in self.terms.values_mut().chain([&mut self.constant]) {
+            let signed = Some(self.ty.sign_extend(*part)).filter(|signed| signed % divisor == 0)?;
+            *part = self.ty.truncate((signed / divisor) as u64);
+        }
+        Some(self)
     }
 
     /// Computes the sum.

@@ -22,7 +22,7 @@ use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{BarrierKind, EntitySet, Function, Op, Special, Type, Value, WARP_SIZE};
 use oxacc_machine::Dim3;
 use oxacc_passes::analysis::Divergence;
-use oxacc_passes::{Program, atomics, hoist, inline, ladders, loop_form, optimize};
+use oxacc_passes::{Program, atomics, hoist, inline, ladders, loop_form, optimize, reroll};
 pub use regions::Regions;
 pub use specialize::specialize;
 
@@ -70,6 +70,9 @@ pub fn lower(mut program: Program, block: Dim3, lanes: Lanes, target: &Target) -
         optimize(kernel);
         lanes::push_broadcasts(kernel, &once);
         optimize(kernel);
+        if reroll::run(kernel) {
+            optimize(kernel);
+        }
         ladders::run(kernel);
         atomics::run(kernel);
         optimize(kernel);

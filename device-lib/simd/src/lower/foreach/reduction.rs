@@ -25,16 +25,7 @@ impl Reduction {
         let (combine, total) = follow(kernel, view, exit, next)?;
         let start = view.argument(kernel, view.entry, param)?;
         // A lane that starts with NaN keeps it or drops it, depending on how the loop compares.
-        let is_safe = match combine {
-            Combine::Float(FloatOp::Min | FloatOp::Max) => kernel.as_const(start).is_some_and(|bits| {
-                if kernel.ty(start) == Type::F32 {
-                    !f32::from_bits(bits as u32).is_nan()
-                } else {
-                    !f64::from_bits(bits).is_nan()
-                }
-            }),
-            _ => true,
-        };
+        let is_safe = !matches!(combine, Combine::Float(FloatOp::Min | FloatOp::Max)) || is_number(kernel, start);
         let reduction = Self { param, next, combine, total };
         (is_safe && reduction.only_accumulates(kernel, view, exit)).then_some(reduction)
     }
@@ -108,6 +99,20 @@ impl Reduction {
             (_, &[a, b]) => Combine::of(op) == Some(self.combine) && carries(a) != carries(b) && is_running(inst),
             _ => false,
         }
+    }
+}
+
+/// Whether a float cannot be NaN.
+fn is_number(kernel: &Function, value: Value) -> bool {
+    use FloatCondition::{Ge, Gt, Le, Lt, Ordered};
+    let ty = kernel.ty(value);
+    match kernel.inst(value) {
+        Some((Op::Float(FloatOp::Min | FloatOp::Max, _), operands)) => operands.iter().any(|&it| is_number(kernel, it)),
+        Some((Op::Select, &[condition, a, b])) => {
+            let compared = kernel.inst(condition).filter(|(op, _)| matches!(op, Op::FloatCompare(Lt | Le | Gt | Ge)));
+            compared.is_some_and(|(_, operands)| operands.contains(&a)) && is_number(kernel, b)
+        }
+        _ => kernel.as_const(value).is_some_and(|bits| oxacc_ir::eval::float_compare(Ordered, ty, bits, bits)),
     }
 }
 
