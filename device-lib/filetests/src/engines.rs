@@ -5,7 +5,7 @@ use std::sync::Arc;
 use oxacc_interp::Interpreter;
 use oxacc_ir::FunctionId;
 use oxacc_machine::{Dim3, Engine, Kernel, LoadedModule, PrepareError};
-use oxacc_simd::{Compiler, Level, Library, Target};
+use oxacc_simd::{Compiler, Level, Library, Optimizations, Target};
 
 /// An engine, and what tests call it.
 pub type NamedEngine = (&'static str, Arc<dyn Engine>);
@@ -19,6 +19,7 @@ pub fn engines() -> Vec<NamedEngine> {
     // These take the compiler's other ways on whatever processor is here.
     let forms = [
         ("masks", Target { has_mask_registers: true, vector_bytes: 64, ..host }),
+        ("plain", Target { disabled: Optimizations::ALL, ..host }),
         ("narrow", Target { region_width: Some(1), ..host }),
     ];
     let targets = levels.map(|(name, level)| (name, Target::new(Some(level)))).chain(forms);

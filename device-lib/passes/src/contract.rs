@@ -4,7 +4,7 @@
 //! assembler. It changes results, so it runs before an engine is chosen, and all engines still agree.
 
 use oxacc_ir::analysis::Cfg;
-use oxacc_ir::{Builder, FloatMode, FloatOp, Function, Op, Rounding};
+use oxacc_ir::{Builder, Conversion, FloatMode, FloatOp, Function, Op, Rounding};
 
 /// Does it.
 pub fn run(function: &mut Function) {
@@ -19,12 +19,18 @@ pub fn run(function: &mut Function) {
             let subtracts = is(function, inst, FloatOp::Sub);
             if let (true, &[a, b]) = (subtracts || is(function, inst, FloatOp::Add), function.operands(inst))
                 && let Some(side) = [a, b].iter().position(|&it| is(function, it, FloatOp::Mul) && uses[it] == 1)
+                // A sum with what a compare-and-swap found may yet become an atomic operation.
+                && function.op([b, a][side]) != Some(Op::Convert(Conversion::Bitcast))
             {
                 let (factors, ty) = (function.operands([a, b][side]), function.ty(inst));
                 let mut operands = [factors[0], factors[1], [b, a][side]];
                 if subtracts {
                     let (negated, location) = (&mut operands[[2, 0][side]], function.values[inst].location);
-                    *negated = Builder { function, block, location }.inst(Op::Float(FloatOp::Neg, FloatMode::default()), ty, &[*negated]);
+                    *negated = Builder { function, block, location }.inst(
+                        Op::Float(FloatOp::Neg, FloatMode::default()),
+                        ty,
+                        &[*negated],
+                    );
                 }
                 function.replace_inst(inst, Op::Float(FloatOp::Fma, FloatMode::rounded(Rounding::Nearest)), &operands);
             }

@@ -13,6 +13,7 @@ mod emit;
 mod listing;
 mod lower;
 mod native;
+mod optimization;
 mod run;
 mod target;
 
@@ -22,6 +23,7 @@ use std::sync::{Arc, OnceLock};
 use lower::{Lanes, openmp};
 pub use native::{Library, MissingLlvm};
 use native::{Llvm, Output};
+pub use optimization::{Optimization, Optimizations};
 use oxacc_cache::{Cache, Key};
 use oxacc_ir::{FunctionId, Module};
 use oxacc_machine::{Dim3, Engine, Kernel, Layout, LoadedModule, PrepareError};

@@ -3,6 +3,8 @@
 use std::arch::x86_64::{__cpuid, __cpuid_count};
 use std::ffi::CStr;
 
+use crate::{Optimization, Optimizations};
+
 /// A level of the x86-64 instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Level {
@@ -49,6 +51,8 @@ pub struct Target {
     pub has_mask_registers: bool,
     /// The number of lanes for every vector loop, in place of the one that suits each: a power of two up to 32.
     pub region_width: Option<u32>,
+    /// What to leave out.
+    pub disabled: Optimizations,
 }
 
 impl Target {
@@ -60,7 +64,12 @@ impl Target {
             vector_bytes: 16 << effective as u32,
             has_mask_registers: effective == Level::Avx512,
             region_width: None,
+            disabled: Optimizations::default(),
         }
+    }
+
+    pub(crate) fn allows(self, optimization: Optimization) -> bool {
+        !self.disabled.contains(optimization)
     }
 
     /// Tells apart the processors that LLVM would, without asking it.

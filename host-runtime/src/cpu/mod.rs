@@ -120,5 +120,9 @@ pub fn compiler(settings: &Settings) -> Result<Compiler> {
         let name = format!("{level:?}").to_lowercase();
         return Err(DeviceError::Unavailable(format!("cpu.instructions asks for {name}, which this processor lacks")));
     }
-    Ok(Compiler::new(library, Target::new(level), settings.cache.open()))
+    Ok(Compiler::new(
+        library,
+        Target { disabled: settings.cpu.disable_optimizations, ..Target::new(level) },
+        settings.cache.open(),
+    ))
 }

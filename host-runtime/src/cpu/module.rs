@@ -31,7 +31,8 @@ impl CpuModule {
         let sources: Vec<_> = named.collect();
         let invalid = |error: oxacc_ptx::Error| DeviceError::InvalidModule(error.to_string());
         let linked = oxacc_ptx::link(&sources, source.keep()).map_err(invalid)?;
-        let module = oxacc_lower::lower_linked(&linked, &sources).map_err(invalid)?;
+        let mut module = oxacc_lower::lower_linked(&linked, &sources).map_err(invalid)?;
+        module.functions.values_mut().for_each(oxacc_passes::contract::run);
         let places = linked.kernels().filter_map(|kernel| Some((kernel.name.to_string(), linked.source_of(kernel)?)));
         let places = places.map(|(name, (file, line))| (name, (file.to_owned(), line))).collect();
 

@@ -82,6 +82,8 @@ pub struct CpuSettings {
     pub engine: EngineChoice,
     pub llvm: PathBuf,
     pub instructions: Instructions,
+    #[serde(deserialize_with = "parsed")]
+    pub disable_optimizations: oxacc_simd::Optimizations,
     pub devices: std::num::NonZero<u8>,
     pub memory: ByteSize,
 }
@@ -116,7 +118,7 @@ pub enum Instructions {
 #[expect(missing_docs, reason = "config.toml describes each key")]
 pub struct CudaSettings {
     pub library: PathBuf,
-    #[serde(deserialize_with = "rewrites")]
+    #[serde(deserialize_with = "parsed")]
     pub disable_rewrites: Rewrites,
     pub fall_back: bool,
 }
@@ -172,6 +174,8 @@ pub(crate) fn optional_path<'de, D: Deserializer<'de>>(deserializer: D) -> Resul
 }
 
 /// Reads a list of rewrites, with commas between them.
-fn rewrites<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Rewrites, D::Error> {
+fn parsed<'de, D: Deserializer<'de>, T: std::str::FromStr<Err: std::fmt::Display>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
 }

@@ -16,9 +16,21 @@ const MOST_STEPS: usize = 20_000;
 
 /// Whether the two do the same, given that the trip count is the selector plus `lag`, modulo the number of copies.
 pub fn agree(original: &Function, unrolled: &Unrolled, rolled: &Rolled, lag: u64) -> bool {
-    let mut simulation =
-        Simulation { unrolled, latch: rolled.latch, symbols: Symbols::new(&rolled.function), steps: 0, seen: FxHashSet::default() };
-    let at = |(function, dominators), block, at| Cursor { function, dominators, block, at, values: FxHashMap::default(), arrived: false };
+    let mut simulation = Simulation {
+        unrolled,
+        latch: rolled.latch,
+        symbols: Symbols::new(&rolled.function),
+        steps: 0,
+        seen: FxHashSet::default(),
+    };
+    let at = |(function, dominators), block, at| Cursor {
+        function,
+        dominators,
+        block,
+        at,
+        values: FxHashMap::default(),
+        arrived: false,
+    };
     let trees = [original, &rolled.function].map(|function| Dominators::new(&Cfg::new(function)));
     let functions = [(original, &trees[0]), (&rolled.function, &trees[1])];
     let enters_alike = (0..unrolled.copies).all(|selector| {
@@ -50,7 +62,8 @@ type State = (Block, Vec<Option<Value>>);
 impl Cursor<'_> {
     fn state(&self) -> State {
         let above = std::iter::successors(Some(self.block), |&block| self.dominators.parent(block));
-        let defined = above.flat_map(|block| self.function.blocks[block].params.iter().chain(&self.function.blocks[block].insts));
+        let defined =
+            above.flat_map(|block| self.function.blocks[block].params.iter().chain(&self.function.blocks[block].insts));
         (self.block, defined.map(|value| self.values.get(value).copied()).collect())
     }
 }

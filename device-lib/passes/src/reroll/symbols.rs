@@ -1,6 +1,6 @@
 //! Expressions in a canonical form: two that are the same value here are equal whatever their unknowns are.
 
-use oxacc_ir::{Def, Function, IntOp, Op, Type, Value, ValueData, evaluate};
+use oxacc_ir::{Def, Function, IntCondition, IntOp, Op, Type, Value, ValueData, evaluate};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Linear;
@@ -47,8 +47,13 @@ impl Symbols {
                 operands.reverse();
             }
         }
+        if let Op::IntCompare(IntCondition::Eq | IntCondition::Ne) = op {
+            let compared = self.store.ty(operands[0]);
+            operands = vec![self.apply(Op::Int(IntOp::Sub), compared, operands), self.store.constant(compared, 0)];
+        }
         let inst = self.store.new_inst(op, ty, &operands, Default::default());
-        let is_linear = matches!(op, Op::Int(IntOp::Add | IntOp::Sub | IntOp::Mul | IntOp::Shl | IntOp::Xor)) && ty.is_int();
+        let is_linear =
+            matches!(op, Op::Int(IntOp::Add | IntOp::Sub | IntOp::Mul | IntOp::Shl | IntOp::Xor)) && ty.is_int();
         let sum =
             is_linear.then(|| Linear::of(&self.store, inst, &|_| false)).filter(|sum| !sum.terms.contains_key(&inst));
         let key = match sum {

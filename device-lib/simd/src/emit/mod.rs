@@ -26,9 +26,9 @@ use rustc_hash::FxHashMap;
 use self::mask::Mask;
 use self::sites::Sites;
 use self::text::{Label, Operand, Text, Ty, Variable, comma_separated};
-use crate::Target;
 use crate::lower::{self, Deferral, Lowered, Regions, ops};
 use crate::run::{self, Context, Failure};
+use crate::{Optimization, Target};
 
 /// Keeps LLVM from turning loops into calls of C functions that a kernel cannot link to.
 const NO_IDIOMS: &str = r#""no-builtin-strlen" "no-builtin-wcslen" "no-builtin-memcmp" "no-builtin-bcmp""#;
@@ -61,7 +61,11 @@ pub fn emit(lowered: Lowered, target: &Target) -> String {
             regions,
             region_masks: region_masks.collect(),
             once: if is_warp { &once } else { &EntitySet::new() },
-            deferral: &if is_warp { Deferral::new(&function) } else { Deferral::default() },
+            deferral: &if is_warp && target.allows(Optimization::GatherAtomics) {
+                Deferral::new(&function)
+            } else {
+                Deferral::default()
+            },
             target,
             shape: block,
             by_thread: needs.by_thread,

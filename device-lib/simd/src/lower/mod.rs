@@ -26,8 +26,8 @@ use oxacc_passes::{Program, atomics, hoist, inline, ladders, loop_form, optimize
 pub use regions::Regions;
 pub use specialize::specialize;
 
-use crate::Target;
 use crate::run::Needs;
+use crate::{Optimization, Target};
 
 /// A kernel that is ready to be written out.
 #[derive(Debug)]
@@ -61,36 +61,11 @@ pub fn lower(mut program: Program, block: Dim3, lanes: Lanes, target: &Target) -
     pass_lane(&mut program);
     program.functions.values_mut().for_each(optimize);
 
-    let mut once = EntitySet::new();
     let by_thread = lanes == Lanes::First || block.volume() == 1 || waiting::needs_threads(&mut program);
+    let once = if by_thread { EntitySet::new() } else { simplify_warp(program.main_mut(), block, target) };
+    waiting::add_yields(&mut program);
     if !by_thread {
-        let kernel = program.main_mut();
-        drop_lockstep_barriers(kernel, block);
-        once = neutering::run(kernel);
-        optimize(kernel);
-        lanes::push_broadcasts(kernel, &once);
-        optimize(kernel);
-        if reroll::run(kernel) {
-            optimize(kernel);
-        }
-        ladders::run(kernel);
-        atomics::run(kernel);
-        optimize(kernel);
-        waiting::add_yields(&mut program);
-
-        let kernel = program.main_mut();
-        counted::run(kernel, &once);
-        optimize(kernel);
-        if block.volume().is_multiple_of(WARP_SIZE.into()) {
-            foreach::run(kernel, &once);
-            optimize(kernel);
-        }
-        accesses::run(kernel, &once);
-        optimize(kernel);
-        regions::choose_widths(kernel, &once, target);
-        optimize(kernel);
-    } else {
-        waiting::add_yields(&mut program);
+        vectorize(program.main_mut(), &once, block, target);
     }
     program.drop_unreachable();
 
@@ -102,6 +77,35 @@ pub fn lower(mut program: Program, block: Dim3, lanes: Lanes, target: &Target) -
         local_bytes,
     };
     Lowered { program, block, once, needs }
+}
+
+/// Undoes what GCC did for the sake of a GPU. Returns [`Lowered::once`].
+fn simplify_warp(kernel: &mut Function, block: Dim3, target: &Target) -> EntitySet<Value> {
+    drop_lockstep_barriers(kernel, block);
+    let once = if target.allows(Optimization::ScalarCode) { neutering::run(kernel) } else { EntitySet::new() };
+    optimize(kernel);
+    lanes::push_broadcasts(kernel, &once);
+    optimize(kernel);
+    if target.allows(Optimization::Reroll) && reroll::run(kernel) {
+        optimize(kernel);
+    }
+    ladders::run(kernel);
+    atomics::run(kernel);
+    optimize(kernel);
+    once
+}
+
+fn vectorize(kernel: &mut Function, once: &EntitySet<Value>, block: Dim3, target: &Target) {
+    counted::run(kernel, once);
+    optimize(kernel);
+    if target.allows(Optimization::VectorLoops) && block.volume().is_multiple_of(WARP_SIZE.into()) {
+        foreach::run(kernel, once);
+        optimize(kernel);
+    }
+    accesses::run(kernel, once);
+    optimize(kernel);
+    regions::choose_widths(kernel, once, target);
+    optimize(kernel);
 }
 
 /// Brings a kernel into loop form, and finds what varies in it.
