@@ -26,7 +26,7 @@ const SLOTS: usize = 8;
 /// Handing out less work than this costs more than it saves.
 const WORTH_SHARING: Duration = Duration::from_micros(4);
 /// About what a member spends on taking part, mostly on cache misses. Counting it would keep a short job shared.
-const COST_OF_JOINING: Duration = Duration::from_nanos(500);
+const COST_OF_JOINING: Duration = Duration::from_micros(1);
 /// A member with more work than this can afford to take it in small pieces, and to look everywhere for more.
 const WORTH_BALANCING: Duration = Duration::from_micros(100);
 
