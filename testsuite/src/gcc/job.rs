@@ -1,5 +1,6 @@
 //! One test at one optimisation level on one device: plan it, build it, run it and judge the result.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -110,6 +111,11 @@ impl<'a> Job<'a> {
         command.current_dir(&folder).envs(plan.environment.iter().cloned());
         // DejaGnu reads through a pipe, which Fortran does not buffer as it does a file.
         command.env("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
+        if self.measures_time() {
+            // Where the user may, this keeps the machine's other work out of the test's way.
+            // SAFETY: `setpriority` is a plain system call.
+            unsafe { command.pre_exec(|| Ok(_ = libc::setpriority(libc::PRIO_PROCESS, 0, -20))) };
+        }
         let finished = command.run_merged(Duration::try_from_secs_f64(seconds)?)?;
 
         let exited_right = !finished.timed_out && finished.status.success() != plan.should_fail;

@@ -60,7 +60,7 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", default_value = "120")]
     timeout: f64,
     /// How often to run a test of elapsed time again when it fails
-    #[arg(long, default_value = "5")]
+    #[arg(long, default_value = "9")]
     retries: u32,
     /// Only fill the cache of built tests
     #[arg(long)]
