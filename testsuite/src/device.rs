@@ -22,6 +22,8 @@ pub enum Device {
     Cpu,
     /// oxacc's CPU device, with the interpreter.
     Interpreter,
+    /// oxacc's CPU device, with both, which must agree on every kernel.
+    Compared,
     /// oxacc's CPU device, with the checker.
     Checker,
     /// oxacc's CUDA device on oxacc's driver API.
@@ -55,7 +57,7 @@ impl Device {
             Ok(command)
         };
         let mut command = match self {
-            Self::Cpu | Self::Interpreter => under_oxacc(&["--device", "cpu"])?,
+            Self::Cpu | Self::Interpreter | Self::Compared => under_oxacc(&["--device", "cpu"])?,
             Self::Checker => under_oxacc(&["--device", "cpu", "--check"])?,
             Self::CudaOnCpu => under_oxacc(&["--device", "cuda-on-cpu"])?,
             Self::Cuda => under_oxacc(&["--device", "cuda"])?,
@@ -64,6 +66,7 @@ impl Device {
         command.env("ACC_DEVICE_TYPE", "nvidia");
         match self {
             Self::Interpreter => command.env("OXACC_CPU_ENGINE", "interpreter"),
+            Self::Compared => command.env("OXACC_CPU_ENGINE", "compare"),
             // A rewrite that the driver refuses is a failure here.
             Self::CudaOnCpu | Self::Cuda => command.env("OXACC_CUDA_FALL_BACK", "false"),
             Self::StockOnCpu => command.env("LD_LIBRARY_PATH", driver_folder()?),

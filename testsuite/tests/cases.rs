@@ -41,7 +41,7 @@ struct Expectation {
 impl Default for Expectation {
     fn default() -> Self {
         Self {
-            devices: vec![Device::Cpu, Device::Interpreter, Device::CudaOnCpu],
+            devices: vec![Device::Cpu, Device::Interpreter, Device::Compared, Device::CudaOnCpu],
             openmp: false,
             flags: Vec::new(),
             sources: Vec::new(),

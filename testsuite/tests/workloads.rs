@@ -39,6 +39,8 @@ fn main() -> Result<()> {
                 (Device::Cpu, "small", sizes.small),
                 (Device::Cpu, "large", sizes.large),
                 (Device::Interpreter, "small", sizes.small),
+                (Device::Compared, "small", sizes.small),
+                (Device::Compared, "medium", sizes.medium),
                 (Device::CudaOnCpu, "small", sizes.small),
                 (Device::CudaOnCpu, "medium", sizes.medium),
                 (Device::StockOnCpu, "small", sizes.small),

@@ -123,7 +123,7 @@ impl Machine<'_> {
     }
 
     fn call_system(
-        &self,
+        &mut self,
         warp: &Warp,
         lane: usize,
         inst: &Inst,
@@ -131,11 +131,17 @@ impl Machine<'_> {
         at: Position,
     ) -> std::result::Result<u64, FaultKind> {
         let argument = |index: usize| self.frames[at.frame].get(inst.operands[index])[lane];
+        let stand_in = self.observer.as_mut().and_then(|observer| observer.stand_in(call, argument(0)));
         let pointer = |index| DeviceAddress(argument(index));
         let locate = |address| self.memory.resolve(warp, lane, address).to_real().cast_const();
         // SAFETY: the launch's caller vouches for the kernel's pointers, and nothing here is held across a fault.
         let outcome = unsafe {
             guarded(|| match call {
+                SystemCall::Vprintf if stand_in.is_some() => {
+                    Ok(system::format(pointer(0), pointer(1), &locate).1 as u64)
+                }
+                SystemCall::AssertFail if stand_in.is_some() => Err(FaultKind::Trap),
+                _ if let Some(result) = stand_in => Ok(result),
                 SystemCall::Vprintf => Ok(system::vprintf(pointer(0), pointer(1), &locate) as u32 as u64),
                 SystemCall::Malloc => Ok(system::malloc(argument(0)).0),
                 SystemCall::Free => {

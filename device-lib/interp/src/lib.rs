@@ -12,10 +12,12 @@
 //! | `control` | Running one group: branches, calls and returns |
 //! | `instruction`, `arithmetic`, `memory`, `collective` | The other instructions |
 //! | `observer` | What the checker is told |
+//! | `compare` | Holding another engine to this one |
 
 mod arithmetic;
 mod block;
 mod collective;
+mod compare;
 mod control;
 mod decode;
 mod frames;
@@ -28,6 +30,7 @@ mod warp;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+pub use compare::Comparing;
 pub use lanes::{Lanes, Mask};
 pub use observer::{AccessKind, Mark, Observer, Site, Spread, Tag, Verdict, WarpAccess};
 use oxacc_ir::{EntityRef, FunctionId};

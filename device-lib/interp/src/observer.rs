@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use oxacc_ir::{FunctionId, Location, Module, Op, Value};
+use oxacc_ir::{FunctionId, Location, Module, Op, SystemCall, Value};
 use oxacc_machine::DeviceAddress;
 
 use crate::{Lanes, Mask};
@@ -138,14 +138,21 @@ pub trait Observer {
     fn access(&mut self, access: &WarpAccess<'_>) -> Verdict;
 
     /// An operand of an arithmetic instruction has a mark on a lane that runs it. Gives the result's mark.
-    fn compute(&mut self, op: Op, operands: [Mark; 3]) -> Mark;
+    fn compute(&mut self, _op: Op, _operands: [Mark; 3]) -> Mark {
+        Mark::default()
+    }
 
     /// Lanes of a warp have waited for each other.
     fn synchronise_warp(&mut self, warp: usize);
 
     /// These warps have met at a barrier. `absent` threads were expected there and had exited instead.
-    fn pass_barrier(&mut self, site: Site, warps: Mask, absent: u32);
+    fn pass_barrier(&mut self, _site: Site, _warps: Mask, _absent: u32) {}
 
     /// Lanes of a warp have run a memory fence, or an access that implies one.
-    fn fence(&mut self, warp: usize);
+    fn fence(&mut self, _warp: usize) {}
+
+    /// Gives a result if a call with this first argument is to have no effect. `vprintf` still gives its own.
+    fn stand_in(&mut self, _call: SystemCall, _argument: u64) -> Option<u64> {
+        None
+    }
 }

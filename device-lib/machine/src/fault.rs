@@ -39,6 +39,8 @@ pub enum FaultKind {
     BadCall(u64),
     #[error("its threads wait for each other at barriers that none can pass")]
     Deadlock,
+    #[error("the compiler left {compiled:#x} at {address}, but the interpreter {interpreted:#x}")]
+    Disagreement { address: DeviceAddress, interpreted: u64, compiled: u64 },
     #[error("another block of the launch failed")]
     Cancelled,
 }

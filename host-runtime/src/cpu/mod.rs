@@ -103,6 +103,7 @@ fn engine(settings: &Settings) -> Result<Arc<dyn Engine>> {
     Ok(match settings.cpu.engine {
         EngineChoice::Compiler => Arc::new(compiler(settings)?.with_fallback(Arc::new(oxacc_interp::Interpreter))),
         EngineChoice::Interpreter => Arc::new(oxacc_interp::Interpreter),
+        EngineChoice::Compare => Arc::new(oxacc_interp::Comparing(compiler(settings)?)),
     })
 }
 

@@ -96,6 +96,8 @@ pub enum EngineChoice {
     Compiler,
     /// The interpreter.
     Interpreter,
+    /// Both, and a kernel fails if they disagree.
+    Compare,
 }
 
 /// The instructions that compiled kernels may use.
