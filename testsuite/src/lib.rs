@@ -15,6 +15,7 @@
 pub mod bench;
 mod device;
 pub mod gcc;
+pub mod mutants;
 mod process;
 mod program;
 mod toolchain;

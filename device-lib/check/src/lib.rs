@@ -6,11 +6,13 @@
 //! | Module | Job |
 //! |---|---|
 //! | `memory` | Allocations, the variables in them, and the state of each byte between kernels |
+//! | `host` | Comparing with the host's memory |
 //! | `queues` | Vector clocks, and what unfinished work has touched |
 //! | `kernel` | Following one launch, access by access |
 //! | `report` | Findings: folding, suppressing, text and SARIF |
 
 mod bits;
+mod host;
 mod kernel;
 mod memory;
 mod queues;
@@ -23,6 +25,7 @@ use oxacc_interp::InterpretedKernel;
 use oxacc_machine::{DeviceAddress, Fault, Launch};
 pub use queues::{Clock, QueueId, Queues};
 pub use report::{Reporter, Rule, Suppression};
+use rustc_hash::FxHashSet;
 
 use crate::kernel::Watcher;
 use crate::memory::{Allocation, Memory, Origin, Span};
@@ -51,12 +54,14 @@ pub struct Checker {
     memory: Memory,
     queues: Queues,
     reporter: Arc<Reporter>,
+    /// The kernels whose code has been looked at, by their module's memory and their symbol.
+    inspected: FxHashSet<(DeviceAddress, String)>,
 }
 
 impl Checker {
     /// For a device on which nothing has happened yet.
     pub fn new(reporter: Arc<Reporter>, names: Names) -> Self {
-        Self { memory: Memory::new(names), queues: Queues::default(), reporter }
+        Self { memory: Memory::new(names), queues: Queues::default(), reporter, inspected: FxHashSet::default() }
     }
 
     /// The program got memory whose contents are undefined.
@@ -91,6 +96,7 @@ impl Checker {
     /// Device memory is copied to the host.
     pub fn download(&mut self, source: Mirror, size: u64, queue: Option<QueueId>) {
         let span = source.device.0..source.device.0 + size;
+        self.warn_of_pointless_download(span.clone(), source.host);
         self.touch(span.clone(), Work::Download, false, queue);
         self.memory.note_copy(span, source.host, false);
     }
@@ -131,7 +137,12 @@ impl Checker {
         queue: Option<QueueId>,
     ) -> Result<(), Box<Fault>> {
         let moment = self.queues.start(queue);
+        let is_new =
+            table_entries.is_some() && self.inspected.insert((kernel.loaded().memory, kernel.function().name.clone()));
         let mut watcher = Watcher::new(self, kernel, launch, table_entries, moment);
+        if is_new {
+            watcher.report_lost_totals();
+        }
         // SAFETY: the caller vouches for the launch.
         let outcome = unsafe { kernel.run(launch, 0..launch.shape.grid.volume(), Some(&mut watcher)) };
         watcher.finish(outcome.as_ref().err().map(Box::as_ref));
@@ -166,6 +177,22 @@ impl Checker {
             let footprint = Footprint { moment, work, writes, synchronising: false, spans: vec![span] };
             self.add_footprint(id, footprint);
         }
+    }
+
+    fn warn_of_pointless_download(&self, span: Span, host: usize) {
+        let Some(allocation) = self.memory.find(span.start).map(|id| &self.memory[id]) else { return };
+        let offsets = allocation.offsets(span.clone());
+        let change = || host::changes(allocation, span.clone(), allocation.own_displacement(span.start, host)?).next();
+        let (address, message) = match change() {
+            Some(address) => (address, "a copy to the host undoes a change that the host has made"),
+            None if offsets.is_empty() || allocation.defined.any(offsets) => return,
+            None => (span.start, "a copy to the host brings memory that was never written"),
+        };
+        self.reporter.report(Rule::HostOverwritten, [], || Report {
+            message: message.to_owned(),
+            notes: vec![format!("it starts at {}", self.memory.describe(address))],
+            help: "look for a missing `update device`, or for a loop that should run on the device".to_owned(),
+        });
     }
 
     fn warn_of_lost_results(&self, span: Span, fate: &str) {

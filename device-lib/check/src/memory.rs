@@ -135,6 +135,15 @@ impl Allocation {
         self.variables[self.variables_in(address..address + 1)].first()
     }
 
+    /// How far the host's copy of an address lies from it, if that copy is at `host`.
+    pub fn own_displacement(&self, address: u64, host: usize) -> Option<u64> {
+        let copy = || self.loose_copies.iter().rfind(|copy| copy.span.contains(&address));
+        let known = self.variable_at(address).and_then(Variable::displacement);
+        known
+            .or_else(|| copy().map(|copy| displacement(copy.span.start, copy.host)))
+            .filter(|&known| known == displacement(address, host))
+    }
+
     pub fn read(&mut self, span: Span) {
         let offsets = self.offsets(span);
         self.unread.set(offsets, false);
@@ -312,7 +321,12 @@ impl Memory {
     }
 
     pub fn describe_allocation(&self, allocation: &Allocation) -> String {
-        let variables: Vec<_> = allocation.variables.iter().map(|variable| self.describe_variable(variable)).collect();
+        // Before any launch, only a copy tells what is there.
+        let copied = allocation.loose_copies.first().filter(|_| allocation.variables.is_empty());
+        let copied =
+            copied.map(|copy| Variable { span: copy.span.clone(), host: Some(copy.host), ..Variable::default() });
+        let variables: Vec<_> =
+            allocation.variables.iter().chain(&copied).map(|variable| self.describe_variable(variable)).collect();
         if variables.is_empty() { describe_block(allocation) } else { variables.join(" and ") }
     }
 

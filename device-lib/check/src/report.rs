@@ -1,5 +1,6 @@
 //! Findings: their rules, how repeats are folded and some are suppressed, and their text and SARIF forms.
 
+use std::cell::LazyCell;
 use std::fmt::{self, Write as _};
 use std::io::Write;
 use std::str::FromStr;
@@ -40,6 +41,7 @@ rules! {
     Uninitialized "uninitialized" "error" "A kernel computes with device memory that was never written."
     StaleData "stale-data" "error" "A kernel reads data that the host has changed since its upload."
     UnreadResult "unread-result" "warning" "A kernel's results are overwritten or dropped without ever being read."
+    HostOverwritten "host-overwritten" "warning" "A copy to the host brings nothing new, and overwrites what the host has."
     QueueConflict "queue-conflict" "error" "Queues that nothing orders make conflicting accesses."
     Race "race" "error" "Gangs, workers or lanes race."
     Barrier "barrier" "error" "Not all threads reach a barrier."
@@ -76,6 +78,7 @@ impl fmt::Display for Place {
 }
 
 /// What there is to say about a finding.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Report {
     pub message: String,
     pub notes: Vec<String>,
@@ -164,13 +167,17 @@ impl Reporter {
         let places: Vec<_> = places.into_iter().cloned().collect();
         let mut findings = lock(&self.findings);
         let same_places = |other: &[Place]| other == places || other.iter().rev().eq(&places);
-        let mut earlier = findings.iter_mut().filter(|finding| finding.rule == rule && same_places(&finding.places));
-        if let Some(finding) = earlier.nth(if places.is_empty() { SHOWN_WITHOUT_PLACE - 1 } else { 0 }) {
+        let earlier = findings.iter_mut().filter(|finding| finding.rule == rule && same_places(&finding.places));
+        let report = LazyCell::new(report);
+        let is_repeat = |(index, finding): &(usize, &mut Finding)| {
+            !places.is_empty() || index + 1 == SHOWN_WITHOUT_PLACE || finding.report == *report
+        };
+        if let Some((_, finding)) = earlier.enumerate().find(is_repeat) {
             finding.repeats += 1;
             return;
         }
         let is_suppressed = self.suppressions.iter().any(|suppression| suppression.covers(rule, &places));
-        let finding = Finding { rule, places, report: report(), repeats: 0, is_suppressed };
+        let finding = Finding { rule, places, report: report.clone(), repeats: 0, is_suppressed };
         if !is_suppressed {
             print(&finding.to_string());
         }

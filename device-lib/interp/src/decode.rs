@@ -59,6 +59,7 @@ pub struct Inst {
     pub specialised: Option<Specialised>,
     /// For an operation across a warp, what its constant operands say.
     pub plan: Plan,
+    /// Whether it has a source line, and not one in GCC's libraries.
     pub has_source: bool,
 }
 
@@ -93,7 +94,7 @@ impl Code {
 
         let order = layout(&cfg, &loops);
         let mut decoder =
-            Decoder { function, registers, loops, starts: SecondaryMap::new(), latches: SecondaryMap::new() };
+            Decoder { module, function, registers, loops, starts: SecondaryMap::new(), latches: SecondaryMap::new() };
         let mut pc = 0;
         for &item in &order {
             match item {
@@ -191,7 +192,15 @@ fn layout(cfg: &Cfg, loops: &Loops) -> Vec<Item> {
     items
 }
 
+/// Whether a location is a line of the program's own source. Distributions build GCC's libraries with lines too.
+pub fn is_users(module: &Module, location: Location) -> bool {
+    const LIBRARIES: [&str; 4] = ["/newlib/", "/libgcc/", "/libgfortran/", "/libgomp/"];
+    let is_library = |path: &str| LIBRARIES.iter().any(|folder| path.contains(folder)) && !path.contains("/testsuite/");
+    location.source.is_some_and(|(file, _)| !is_library(&module.files[file]))
+}
+
 struct Decoder<'a> {
+    module: &'a Module,
     function: &'a Function,
     registers: SecondaryMap<Value, Register>,
     loops: Loops,
@@ -207,7 +216,7 @@ impl Decoder<'_> {
         let step = if op.is_arithmetic() { Step::Arithmetic } else { Step::Inst };
         step(Inst {
             plan: Plan::new(function, op, operands),
-            has_source: function.values[value].location.source.is_some(),
+            has_source: is_users(self.module, function.values[value].location),
             op,
             value,
             ty: function.ty(value),

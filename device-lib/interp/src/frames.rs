@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use oxacc_ir::{FunctionId, Location, Module, SecondaryMap};
 
-use crate::decode::{Code, Inst, Pc, Register, Step};
+use crate::decode::{Code, Inst, Pc, Register, Step, is_users};
 use crate::{Lanes, Mark, Mask, Site};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,7 +136,7 @@ impl<'a> Frames<'a> {
         }
     }
 
-    /// An instruction, or the nearest call that led to it if only that has a source line: it may be in a library.
+    /// An instruction, or the nearest call that led to it if only that is in the program's own source.
     #[inline]
     pub fn site(&self, at: Position) -> Site {
         let at = std::iter::successors(Some(at), |at| self[at.frame].caller)
@@ -152,7 +152,7 @@ impl<'a> Frames<'a> {
             Step::Inst(_) => self.site(at).location(module),
             Step::Trap(own) => {
                 let caller = frame.caller.map(|caller| self.location(module, caller));
-                caller.filter(|caller| own.source.is_none() && caller.source.is_some()).unwrap_or(own)
+                caller.filter(|&caller| !is_users(module, own) && is_users(module, caller)).unwrap_or(own)
             }
             _ => Location::default(),
         }

@@ -33,7 +33,7 @@ use std::sync::{Arc, OnceLock};
 pub use compare::Comparing;
 pub use lanes::{Lanes, Mask};
 pub use observer::{AccessKind, Mark, Observer, Site, Spread, Tag, Verdict, WarpAccess};
-use oxacc_ir::{EntityRef, FunctionId};
+use oxacc_ir::{EntityRef, Function, FunctionId};
 use oxacc_machine::{Dim3, Engine, Fault, Kernel, Launch, LoadedModule, PrepareError};
 
 use crate::block::BlockRunner;
@@ -72,9 +72,9 @@ impl InterpretedKernel {
         &self.loaded
     }
 
-    /// The kernel's symbol.
-    pub fn name(&self) -> &str {
-        &self.loaded.module.functions[self.kernel].name
+    /// The kernel.
+    pub fn function(&self) -> &Function {
+        &self.loaded.module.functions[self.kernel]
     }
 
     /// As [`Kernel::run_blocks`], and tells an observer what the threads do.

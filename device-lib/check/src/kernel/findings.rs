@@ -5,6 +5,7 @@ use oxacc_ir::Location;
 use oxacc_machine::{DeviceAddress, Fault, FaultKind, STACK_BYTES};
 
 use super::marks::{Defect, Suspect};
+use super::totals::{self, Loss};
 use super::{SiteId, Watcher};
 use crate::memory::{Origin, Variable, bytes};
 use crate::report::Report;
@@ -104,6 +105,34 @@ impl Watcher<'_> {
             let help = "call a `routine` only from a loop of an outer level, and declare it alike everywhere";
             report("not all threads reach a barrier", format!("in gang {}, {what_happened}", self.order.block()), help)
         });
+    }
+
+    /// What is wrong with the code of an OpenACC kernel, whatever it is run on.
+    pub fn report_lost_totals(&self) {
+        const HELP: &str = "add a `reduction` clause for the total, or `seq` if the loop is not to be shared";
+        let kernel = self.kernel.function();
+        for loss in totals::find(kernel) {
+            let (rule, location, message, note) = match loss {
+                Loss::Total(inst) => (
+                    Rule::Race,
+                    kernel.values[inst].location,
+                    "vector lanes add to one total, and nothing combines their parts",
+                    "each lane has its own copy, and all but the first are lost",
+                ),
+                Loss::Everything => (
+                    Rule::UnreadResult,
+                    kernel
+                        .values
+                        .values()
+                        .map(|value| value.location)
+                        .find(|at| at.source.is_some())
+                        .unwrap_or_default(),
+                    "a kernel has no effect",
+                    "a scalar that is in no clause is private, so what the kernel computes there is dropped",
+                ),
+            };
+            self.checker.reporter.report(rule, [&self.place(location)], || report(message, note.to_owned(), HELP));
+        }
     }
 
     /// The faults that the interpreter finds by itself.

@@ -9,8 +9,8 @@ use oxacc_interp::{AccessKind, Mark, Mask, Tag, WarpAccess};
 use oxacc_ir::{Conversion, IntOp, Op};
 use rustc_hash::FxHashMap;
 
-use super::shadow::peek;
-use super::{SiteId, Watcher, is_device_address};
+use super::{SiteId, Watcher};
+use crate::host::{WORD, is_device_address, peek};
 use crate::memory::{AllocationId, Variable, overlap};
 
 /// The size of the table that follows marks through stacks and broadcast buffers.
@@ -79,14 +79,14 @@ impl Marks {
         self.spills.resize(SPILL_SLOTS, Default::default());
         for lane in lanes.iter() {
             let address = access.addresses[lane];
-            let word = address / size_of::<u64>() as u64;
+            let word = address / WORD;
             let slot =
                 &mut self.spills[(word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SPILL_SLOTS.ilog2())) as usize];
             match access.kind {
                 AccessKind::Read if slot.0 == address => mark.overwrite(Mask::only(lane), Mark { lanes, tag: slot.1 }),
                 AccessKind::Read => {}
                 _ if access.value_mark.lanes.contains(lane) => *slot = (address, access.value_mark.tag),
-                _ if slot.0 / size_of::<u64>() as u64 == word => *slot = Default::default(),
+                _ if slot.0 / WORD == word => *slot = Default::default(),
                 _ => {}
             }
         }
@@ -99,7 +99,7 @@ impl Watcher<'_> {
     #[inline]
     pub(super) fn mark_pointer(&mut self, access: &WarpAccess<'_>, lanes: Mask, is_argument: bool) -> Mark {
         let address = access.addresses[lanes.first()];
-        if access.kind != AccessKind::Read || access.size != size_of::<u64>() as u64 {
+        if access.kind != AccessKind::Read || access.size != WORD {
             return Mark::default();
         }
         let pointer = peek(address, access.size);

@@ -6,6 +6,7 @@
 //! | `shadow` | The last accesses to each byte, and what they leave behind for later launches |
 //! | `marks` | Which variable a pointer came from, and which values hold data that should not be used |
 //! | `races` | Which conflicts are errors |
+//! | `totals` | A missing `reduction` that shows only in the code |
 //! | `findings` | What is said about the rest |
 
 mod findings;
@@ -13,6 +14,7 @@ mod marks;
 mod order;
 mod races;
 mod shadow;
+mod totals;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,6 +28,7 @@ pub use shadow::Page;
 use self::marks::Marks;
 use self::order::{Order, RecordId};
 use self::races::Race;
+use crate::host::is_device_address;
 use crate::memory::{Allocation, AllocationId, Origin, Span, Variable};
 use crate::queues::Moment;
 use crate::report::Place;
@@ -33,6 +36,9 @@ use crate::{Checker, Rule};
 
 /// The shared variables through which GCC's own code broadcasts and reduces.
 const GCC_BUFFERS: [&str; 3] = ["__oacc_bcast", "__worker_red", "__vector_red"];
+
+/// Only GCC's OpenMP code has this variable.
+const OPENMP_STACKS: &str = "__nvptx_stacks";
 
 /// Numbers the instructions that the launch has run.
 type SiteId = usize;
@@ -70,6 +76,9 @@ pub struct Watcher<'a> {
     kernel: &'a InterpretedKernel,
     shape: LaunchShape,
     moment: Option<Moment>,
+    /// GCC's OpenMP code runs each thread on all the lanes of a warp, with its stack in device memory. That looks like
+    /// races and unread results throughout.
+    is_openmp: bool,
     /// The memory that belongs to the launch.
     own_areas: Vec<(Area, Span)>,
     shared: Option<AllocationId>,
@@ -108,6 +117,7 @@ impl<'a> Watcher<'a> {
             kernel,
             shape,
             moment,
+            is_openmp: loaded.module.variables.values().any(|variable| variable.name.starts_with(OPENMP_STACKS)),
             own_areas,
             shared: None,
             sites,
@@ -122,7 +132,9 @@ impl<'a> Watcher<'a> {
 
     /// Reports what could only be judged at the end, and leaves the launch's effects in the checker.
     pub fn finish(mut self, fault: Option<&Fault>) {
-        self.report_races();
+        if !self.is_openmp {
+            self.report_races();
+        }
         fault.iter().for_each(|fault| self.report_fault(fault));
         self.settle();
         if let Some(shared) = self.shared {
@@ -136,7 +148,7 @@ impl<'a> Watcher<'a> {
 
     fn place(&self, location: Location) -> Place {
         let source = location.source.map(|(file, line)| (self.module().files[file].clone(), line));
-        let kernel = (self.checker.memory.names.symbol)(self.kernel.name());
+        let kernel = (self.checker.memory.names.symbol)(&self.kernel.function().name);
         Place { kernel, ptx_line: if source.is_some() { 0 } else { location.ptx_line }, source }
     }
 
@@ -278,9 +290,4 @@ impl Observer for Watcher<'_> {
     fn fence(&mut self, warp: usize) {
         self.order.fence(warp);
     }
-}
-
-/// Whether a word could be an address of the CPU device.
-fn is_device_address(word: u64) -> bool {
-    word / DeviceAddress::BIAS == 1
 }

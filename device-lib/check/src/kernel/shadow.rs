@@ -6,19 +6,18 @@
 use std::sync::Arc;
 
 use oxacc_interp::{AccessKind, Mark, Mask, Spread, WarpAccess};
-use oxacc_machine::DeviceAddress;
-use oxacc_machine::guard::guarded;
+
 use rustc_hash::FxHashMap;
 
 use super::marks::Defect;
 use super::order::{Order, RecordId, Relation};
-use super::{SiteId, Watcher, is_device_address};
+use super::{SiteId, Watcher};
 use crate::bits::Bits;
+use crate::host::{self, WORD, peek};
 use crate::memory::{Allocation, AllocationId, Origin, Span, overlap};
 use crate::queues::{Footprint, Work};
 
 const PAGE: usize = 4096;
-const WORD: usize = size_of::<u64>();
 
 /// One thread's access: a record, a warp, a lane and two flags. Zero is none.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -82,7 +81,7 @@ impl Page {
         let span = start..allocation.span.end.min(start + PAGE as u64);
         let stale = stale_bytes(allocation, span.clone());
         let has_defects = stale.is_some() || allocation.defined.find(allocation.offsets(span.clone()), false).is_some();
-        let size = ((span.end - span.start) as usize).next_multiple_of(WORD);
+        let size = (span.end - span.start).next_multiple_of(WORD) as usize;
         Self { shift, cells: vec![Cell::default(); size >> shift], has_defects, stale }
     }
 
@@ -92,43 +91,16 @@ impl Page {
     }
 }
 
-/// Compares a page with the host's variables. The program may have freed them.
 fn stale_bytes(allocation: &Allocation, page: Span) -> Option<Bits> {
     let mut stale = None;
     for variable in &allocation.variables[allocation.variables_in(page.clone())] {
-        let part = overlap(&page, &variable.span);
-        let (offsets, size) = (allocation.offsets(part.clone()), (part.end - part.start) as usize);
-        let Some(displacement) = variable.displacement().filter(|_| allocation.mirrored.any(offsets.clone())) else {
-            continue;
-        };
-        let mut host = [0u8; PAGE];
-        let source = std::ptr::with_exposed_provenance::<u8>(part.start.wrapping_add(displacement) as usize);
-        // SAFETY: the buffer has room, a fault is contained, and the device's side is live memory that is not changing.
-        let (copied, device) = unsafe {
-            let copied = guarded(|| source.copy_to_nonoverlapping(host.as_mut_ptr(), size));
-            (copied, std::slice::from_raw_parts(DeviceAddress(part.start).to_real(), size))
-        };
-        if copied.is_err() || *device == host[..size] {
-            continue;
-        }
-        for (index, offset) in offsets.enumerate().filter(|&(index, _)| device[index] != host[index]) {
-            // libgomp points the device's copy of a pointer to device memory.
-            let is_pointer = is_device_address(peek(part.start + index as u64 & !(WORD as u64 - 1), WORD as u64));
-            if !is_pointer && allocation.mirrored.any(offset..offset + 1) {
-                stale.get_or_insert_with(|| Bits::new(PAGE)).set(offset % PAGE..offset % PAGE + 1, true);
-            }
+        let Some(displacement) = variable.displacement() else { continue };
+        for address in host::changes(allocation, overlap(&page, &variable.span), displacement) {
+            let offset = (address - page.start) as usize;
+            stale.get_or_insert_with(|| Bits::new(PAGE)).set(offset..offset + 1, true);
         }
     }
     stale
-}
-
-/// The value at an aligned address within memory that the kernel may use.
-#[inline]
-pub fn peek(address: u64, size: u64) -> u64 {
-    let within = address % WORD as u64;
-    // SAFETY: the aligned word around the address is in the same page.
-    let word = unsafe { DeviceAddress(address - within).to_real().cast::<u64>().read_volatile() };
-    word >> (8 * within) & u64::MAX >> (64 - 8 * size)
 }
 
 /// Tells whether earlier accesses are ordered before those of one warp. Neighbouring cells mostly have one record.
@@ -368,7 +340,7 @@ impl Watcher<'_> {
                 if run[0].write.exists() {
                     allocation.write(span.clone(), flags & Stamp::UNDEFINED == 0);
                 }
-                if run[0].write.exists() && flags == 0 {
+                if run[0].write.exists() && flags == 0 && !self.is_openmp {
                     allocation.leave_result(span.clone(), &self.sites[site].place);
                 } else {
                     allocation.read(span.clone());
