@@ -10,7 +10,8 @@ static void exchange(double *line, int n, int rank, int ranks) {
   int left = rank > 0 ? rank - 1 : MPI_PROC_NULL, right = rank + 1 < ranks ? rank + 1 : MPI_PROC_NULL;
 #pragma acc update self(line[1:1])
 #pragma acc update self(line[n:1])
-  MPI_Sendrecv(&line[1], 1, MPI_DOUBLE, left, 0, &line[n + 1], 1, MPI_DOUBLE, right, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Sendrecv(&line[1], 1, MPI_DOUBLE, left, 0, &line[n + 1], 1, MPI_DOUBLE, right, 0, MPI_COMM_WORLD,
+               MPI_STATUS_IGNORE);
   MPI_Sendrecv(&line[n], 1, MPI_DOUBLE, right, 1, &line[0], 1, MPI_DOUBLE, left, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 #pragma acc update device(line[0:1])
 #pragma acc update device(line[n + 1:1])

@@ -62,7 +62,8 @@ impl Loader {
 
     pub fn load(&self, source: &ModuleSource<'_>, target: Target<'_>) -> Result<CudaModule> {
         let compiled = self.rewrite(source, target.gpu);
-        let stack = compiled.as_ref().map(|compiled| compiled.stack);
+        // OpenMP code keeps its frames on stacks of its own.
+        let stack = compiled.as_ref().map(|compiled| compiled.stack).filter(|_| !source.openacc.is_empty());
         let rewritten = compiled.map(|compiled| self.load_rewritten(source, compiled, target));
         let module = match rewritten {
             Some(Err(error)) if self.fall_back => {

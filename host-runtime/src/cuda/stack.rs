@@ -13,53 +13,49 @@ use super::gpu::Gpu;
 /// What recursion or `alloca` gets beyond the frames that can be counted, if the memory can be spared.
 const RECURSION_BYTES: usize = 16 << 10;
 /// The stacks of a program that may recurse take at most one part in this many of the GPU's memory.
-const MEMORY_PARTS: usize = 16;
+const MEMORY_PARTS: usize = 32;
 /// No thread can have more.
 const MAX_BYTES: usize = oxacc_machine::STACK_BYTES as usize;
 
 /// One context's limit, which only grows until memory runs out.
 #[derive(Default)]
-pub(super) struct StackLimit(Mutex<Sizes>);
+pub(super) struct StackLimit(Mutex<Option<Raised>>);
 
-#[derive(Clone, Copy, Default)]
-struct Sizes {
-    /// What the code is known to need, or what the driver or the program chose.
-    needed: usize,
-    /// The limit that we set, if that was more.
-    generous: Option<usize>,
+#[derive(Clone, Copy)]
+struct Raised {
+    from: usize,
+    to: usize,
 }
 
 impl StackLimit {
-    /// Raises the limit for code that needs `stack`. If that fails the code may still run, as it would for GCC's plugin.
+    /// Raises the limit for code that needs `stack`. If that fails the code may still run, as under GCC's plugin.
     pub fn make_room(&self, context: &Context, gpu: &Gpu, stack: Stack) -> Called {
         let driver = context.enter()?;
-        let mut sizes = self.0.lock();
+        let mut raised = self.0.lock();
         // SAFETY: it only stores a number.
         let present = output(|bytes| unsafe { driver.cuCtxGetLimit(bytes, CU_LIMIT_STACK_SIZE) })?;
         let counted = stack.bytes.min(MAX_BYTES as u64) as usize;
         let spare = gpu.info.total_memory / MEMORY_PARTS / gpu.resident_threads();
-        let wanted =
+        let to =
             if stack.is_bounded { counted } else { (counted + RECURSION_BYTES).min(spare).clamp(counted, MAX_BYTES) };
-        sizes.needed = sizes.needed.max(counted).max(if sizes.generous.is_none() { present } else { 0 });
-        if wanted > present {
+        if to > present {
             // SAFETY: it takes only numbers.
-            unsafe { driver.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, wanted) }?;
-            sizes.generous = Some(wanted).filter(|&wanted| wanted > sizes.needed);
-            tracing::debug!("a GPU thread's stack has {wanted} bytes");
+            unsafe { driver.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, to) }?;
+            *raised = Some(Raised { from: raised.map_or(present, |earlier| earlier.from), to });
+            tracing::debug!("a GPU thread's stack has {to} bytes");
         }
         Ok(())
     }
 
-    /// Gives up the room for recursion, if that frees the `missing` bytes. Returns whether it did.
+    /// Goes back to the limit that GCC's plugin would have left, if that frees the `missing` bytes, so that a program
+    /// which fits the GPU under that plugin fits under this one. Returns whether it did.
     pub fn give_way(&self, context: &Context, gpu: &Gpu, missing: usize) -> Called<bool> {
-        let mut sizes = self.0.lock();
-        let Sizes { needed, generous: Some(generous) } = *sizes else { return Ok(false) };
-        if missing > generous.saturating_sub(needed) * gpu.resident_threads() {
-            return Ok(false);
-        }
-        tracing::warn!("GPU memory is short, so a thread's stack shrinks from {generous} to {needed} bytes");
-        sizes.generous = None;
+        let mut raised = self.0.lock();
+        let frees_enough =
+            |raised: &mut Raised| raised.to.saturating_sub(raised.from) * gpu.resident_threads() >= missing;
+        let Some(Raised { from, to }) = raised.take_if(frees_enough) else { return Ok(false) };
+        tracing::warn!("GPU memory is short, so a thread's stack shrinks from {to} to {from} bytes");
         // SAFETY: it takes only numbers, and waits for the kernels that are running.
-        unsafe { context.enter()?.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, needed) }.map(|()| true)
+        unsafe { context.enter()?.cuCtxSetLimit(CU_LIMIT_STACK_SIZE, from) }.map(|()| true)
     }
 }

@@ -4,13 +4,21 @@
 #include <dirent.h>
 #include <omp.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 static int cores_of(pid_t thread) {
   cpu_set_t cores;
   assert(sched_getaffinity(thread, sizeof cores, &cores) == 0);
   return CPU_COUNT(&cores);
+}
+
+static int is_queue(pid_t thread) {
+  char path[64], name[32] = "";
+  snprintf(path, sizeof path, "/proc/self/task/%d/comm", thread);
+  FILE *file = fopen(path, "r");
+  return file && fgets(name, sizeof name, file) && strcmp(name, "oxacc-queue\n") == 0;
 }
 
 int main(void) {
@@ -22,7 +30,7 @@ int main(void) {
   DIR *threads = opendir("/proc/self/task");
   for (struct dirent *entry; (entry = readdir(threads));) {
     pid_t thread = atoi(entry->d_name);
-    if (thread != 0 && thread != getpid()) {
+    if (is_queue(thread)) {
       assert(cores_of(thread) == omp_get_num_places());
       ours++;
     }

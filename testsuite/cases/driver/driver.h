@@ -1,4 +1,4 @@
-/* What the tests of the driver API share. They hold for a real driver too. */
+/* What the tests of the driver API share. */
 #include <cuda.h>
 #include <semaphore.h>
 #include <stdio.h>

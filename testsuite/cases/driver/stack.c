@@ -27,5 +27,5 @@ int main(int argc, char **argv) {
   CHECK(stack_size() >= 16 << 10);
   size_t free, total;
   OK(cuMemGetInfo(&free, &total));
-  CHECK(acc_malloc(free + (16 << 20)) && stack_size() < 16 << 10);
+  CHECK(acc_malloc(free + (16 << 20)) && stack_size() == 1024);
 }

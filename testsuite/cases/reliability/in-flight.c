@@ -27,6 +27,7 @@ int main(void) {
       end_with_work_in_flight(signals[i]);
     }
     assert(waitpid(child, &status, 0) == child);
-    assert(signals[i] ? WIFSIGNALED(status) && WTERMSIG(status) == signals[i] : WIFEXITED(status) && WEXITSTATUS(status) == STATUS);
+    assert(signals[i] ? WIFSIGNALED(status) && WTERMSIG(status) == signals[i]
+                      : WIFEXITED(status) && WEXITSTATUS(status) == STATUS);
   }
 }

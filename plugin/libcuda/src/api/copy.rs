@@ -59,7 +59,7 @@ fn within_allocation(region: Region) -> Result<Region> {
         .map(|()| region)
 }
 
-/// Queues a copy on `stream`. Without one it goes on the default stream, and is waited for unless it stays on the device.
+/// Queues a copy on `stream`. Without one it goes on the default stream, and is waited for if the host has a part.
 ///
 /// # Safety
 /// Pageable memory is valid for `size` bytes.
