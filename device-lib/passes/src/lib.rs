@@ -16,6 +16,7 @@ pub mod flow;
 pub mod hoist;
 pub mod inline;
 pub mod ladders;
+pub mod lagging;
 pub mod loop_form;
 pub mod params;
 mod program;
@@ -23,6 +24,7 @@ pub mod reducible;
 pub mod reroll;
 pub mod simplify;
 pub mod slots;
+pub mod unroll;
 
 use oxacc_ir::Function;
 pub use program::Program;

@@ -3,6 +3,7 @@
 use oxacc_ir::{Conversion, Def, Function, IntCondition, IntOp, Op, Type, Value, evaluate};
 
 use super::Simplifier;
+use crate::analysis::Linear;
 
 /// Puts a constant on the right, and otherwise the older value on the left, where the order is free.
 pub fn order_operands(function: &mut Function, inst: Value) {
@@ -26,6 +27,7 @@ impl Simplifier<'_> {
             (Op::Int(IntOp::Sub | IntOp::Xor), &[a, b]) if a == b => Some(self.function.constant(ty, 0)),
             (Op::Int(IntOp::And | IntOp::Or), &[a, b]) if a == b => Some(a),
             (Op::Int(IntOp::Or), &[a, b]) => self.rejoin_halves(a, b).or_else(|| self.rejoin_halves(b, a)),
+            (Op::Int(IntOp::Add), &[a, b]) => self.undivided(a, b).or_else(|| self.undivided(b, a)),
             (Op::IntCompare(condition), &[a, b]) => self.compare(condition, a, b),
             (Op::Select, &[condition, if_true, if_false]) => self.select(ty, condition, if_true, if_false),
             (Op::Convert(conversion), &[a]) => self.convert(conversion, ty, a),
@@ -67,11 +69,38 @@ impl Simplifier<'_> {
         self.make(Op::Int(op), ty, &[a, b])
     }
 
+    /// `x / d * d + x % d`, as a collapsed loop computes for a dense array.
+    fn undivided(&self, whole: Value, remainder: Value) -> Option<Value> {
+        let (Op::Int(IntOp::RemU), parts @ &[x, divisor]) = self.function.inst(remainder)? else { return None };
+        let is_quotient = |value| self.function.inst(value) == Some((Op::Int(IntOp::DivU), parts));
+        let is_whole = match (self.function.as_const(divisor), self.function.inst(whole)?) {
+            (Some(divisor), _) => {
+                let sum = Linear::of(self.function, whole, &|_| false);
+                sum.constant == 0
+                    && matches!(Vec::from_iter(sum.terms)[..], [(term, factor)] if is_quotient(term) && factor == divisor)
+            }
+            (_, (Op::Int(IntOp::Mul), &[a, b])) => (is_quotient(a) && b == divisor) || (is_quotient(b) && a == divisor),
+            _ => false,
+        };
+        is_whole.then_some(x)
+    }
+
     fn compare(&mut self, condition: IntCondition, a: Value, b: Value) -> Option<Value> {
         let ty = self.function.ty(a);
         let holds = |x, y| evaluate(Op::IntCompare(condition), Type::Bool, ty, [x, y, 0]);
         if a == b {
             return Some(self.function.constant(Type::Bool, holds(0, 0)));
+        }
+        let split = |value| match self.function.inst(value) {
+            Some((Op::Int(IntOp::Add), &[base, offset])) if let Some(offset) = self.function.as_const(offset) => {
+                (base, offset)
+            }
+            _ => (value, 0),
+        };
+        if let (IntCondition::Eq | IntCondition::Ne, (a_base, x), (b_base, y)) = (condition, split(a), split(b))
+            && a_base == b_base
+        {
+            return Some(self.function.constant(Type::Bool, holds(x, y)));
         }
         // A predicate that was turned into a number, as GCC does to broadcast one.
         let (predicate, if_true, if_false) = match self.function.inst(a)? {

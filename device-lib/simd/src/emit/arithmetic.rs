@@ -91,6 +91,8 @@ fn divide(text: &mut Text, op: IntOp, a: &Operand, b: &Operand) -> Operand {
     let is_constant = !b.name.starts_with('%');
     let quotient = if (a.is_scalar() && b.is_scalar()) || is_constant || a.ty.element == Type::I64 {
         text.binary(if signed { "sdiv" } else { "udiv" }, a, &divisor)
+    } else if b.is_scalar() && a.ty.element == Type::I32 && !signed {
+        divide_by_uniform(text, a, &divisor)
     } else {
         // x86 divides vectors only of floats, and doubles are exact enough for 32 bits.
         let [x, y] = [a, &divisor].map(|int| text.cast(if signed { "sitofp" } else { "uitofp" }, int, Type::F64));
@@ -105,6 +107,29 @@ fn divide(text: &mut Text, op: IntOp, a: &Operand, b: &Operand) -> Operand {
     } else {
         text.select(&is_zero, &a.like(u64::MAX), &quotient)
     }
+}
+
+/// Multiplies by the reciprocal, after Granlund and Montgomery. Working that out takes one scalar division.
+fn divide_by_uniform(text: &mut Text, a: &Operand, divisor: &Operand) -> Operand {
+    let divisor = text.intrinsic("umax", [divisor, &divisor.like(1)], &[]);
+    let below = text.binary("sub", &divisor, &divisor.like(1));
+    let unused = text.intrinsic("ctlz", [&below], &[false]);
+    let bits = text.binary("sub", &unused.like(32), &unused);
+    let [wide_bits, wide] = [&bits, &divisor].map(|narrow| text.to_bits(narrow, Type::I64));
+    let power = text.binary("shl", &wide.like(1), &wide_bits);
+    let excess = text.binary("sub", &power, &wide);
+    let scaled = text.binary("shl", &excess, &wide.like(32));
+    let fraction = text.binary("udiv", &scaled, &wide);
+    let fraction = text.to_bits(&fraction, Type::I32);
+    let factor = text.binary("add", &fraction, &fraction.like(1));
+
+    let high = multiply_high(text, false, a, &factor);
+    let first_shift = text.intrinsic("umin", [&bits, &bits.like(1)], &[]);
+    let second_shift = text.binary("sub", &bits, &first_shift);
+    let rest = text.binary("sub", a, &high);
+    let half = text.binary("lshr", &rest, &first_shift);
+    let sum = text.binary("add", &high, &half);
+    text.binary("lshr", &sum, &second_shift)
 }
 
 fn float(text: &mut Text, op: FloatOp, mode: FloatMode, operands: &[Operand]) -> Option<Operand> {

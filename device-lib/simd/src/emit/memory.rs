@@ -4,6 +4,7 @@ use oxacc_ir::{Access, Op, Ordering, Type, Value};
 use oxacc_machine::DeviceAddress;
 
 use super::Emitter;
+use super::mask::Mask;
 use super::text::{Odds, Operand, Ty};
 use crate::lower::accesses;
 
@@ -83,31 +84,59 @@ impl Emitter<'_> {
         let [first, stride, holds] = [first, stride, holds].map(|value| self.uniform(value));
         let size = i64::from(transfer.element().bytes());
         if is_certain && let Some(stride) = known_stride {
-            return self.move_strided(access, &first, stride, transfer);
+            return self.move_progression(access, &first, stride, transfer);
         }
 
         let expected = known_stride.unwrap_or(size);
         let as_expected = self.text.compare("eq", &stride, &stride.like(expected as u64));
         let is_usual = self.text.binary("and", &holds, &as_expected);
-        let [usual, unusual, done] = [(); 3].map(|()| self.text.label());
+        self.either(&is_usual, Odds::Usually, transfer, |this, is_usual| match is_usual {
+            true => this.move_progression(access, &first, expected, transfer),
+            _ if is_certain => this.move_spaced(access, &first, &stride, transfer),
+            _ if known_stride.is_none() => this.move_scattered(access, addresses, transfer),
+            _ => this.move_each(access, addresses, transfer),
+        })
+    }
+
+    /// Writes a transfer twice, for when a condition holds and for when it does not.
+    fn either(
+        &mut self,
+        condition: &Operand,
+        odds: Odds,
+        transfer: Transfer<'_>,
+        write: impl Fn(&mut Self, bool) -> Operand,
+    ) -> Operand {
+        let [if_true, if_false, done] = [(); 3].map(|()| self.text.label());
         let result = match transfer {
             Transfer::Load(ty) => Some(self.text.variable(Ty::vector(ty, self.mask.ty.lanes))),
             Transfer::Store(_) => None,
         };
-        self.text.branch(&is_usual, Odds::Usually, usual, unusual);
-        for way in [0, 1] {
-            self.text.start([usual, unusual][way]);
-            let moved = match way {
-                0 => self.move_strided(access, &first, expected, transfer),
-                _ if is_certain => self.move_spaced(access, &first, &stride, transfer),
-                _ if known_stride.is_none() => self.move_scattered(access, addresses, transfer),
-                _ => self.move_each(access, addresses, transfer),
-            };
+        self.text.branch(condition, odds, if_true, if_false);
+        for (label, holds) in [(if_true, true), (if_false, false)] {
+            self.text.start(label);
+            let moved = write(self, holds);
             result.iter().for_each(|result| self.text.write(result, &moved));
             self.text.jump(done);
         }
         self.text.start(done);
         result.map_or(Operand::undefined(Ty::VOID), |result| self.text.read(&result))
+    }
+
+    /// Where a mask is dear and all lanes may well be on, it is worth a test.
+    fn move_progression(&mut self, access: Access, first: &Operand, stride: i64, transfer: Transfer<'_>) -> Operand {
+        let is_slow_store = matches!(transfer, Transfer::Store(_)) && !self.target.has_mask_registers;
+        let is_dear = !self.can_mask(transfer.element()) || (is_slow_store && self.regions.of(self.block).is_none());
+        if self.mask.on.is_none() || !is_dear || stride != i64::from(transfer.element().bytes()) {
+            return self.move_strided(access, first, stride, transfer);
+        }
+        let (mask, all) = (self.mask.clone(), Mask::all(self.mask.ty));
+        let is_partial = all.without(&mut self.text, &mask).any(&mut self.text);
+        self.either(&is_partial, Odds::Unknown, transfer, |this, is_partial| {
+            this.mask = if is_partial { &mask } else { &all }.clone();
+            let moved = this.move_strided(access, first, stride, transfer);
+            this.mask = mask.clone();
+            moved
+        })
     }
 
     /// Whether the processor can leave out lanes of that type.

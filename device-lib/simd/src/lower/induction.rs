@@ -4,6 +4,8 @@ use oxacc_ir::analysis::{EdgeId, Loop};
 use oxacc_ir::{Block, Builder, Conversion, Def, EntitySet, Function, IntCondition, IntOp, Op, Terminator, Value};
 use oxacc_passes::analysis::{Divergence, Linear};
 
+use super::one_lane::is_uniform;
+
 /// A loop of a kernel in loop form, with its invariants hoisted.
 pub struct LoopView<'a> {
     /// The analysis that found it.
@@ -61,17 +63,9 @@ impl<'a> LoopView<'a> {
         Some(kernel.edge(edge).args[position])
     }
 
-    /// Whether a value is the same in every lane. It may have been made since the analysis.
-    pub fn is_uniform(&self, kernel: &Function, value: Value) -> bool {
-        match self.divergence.knows(value) {
-            true => !self.divergence.varies(value),
-            false => kernel.operands(value).iter().all(|&operand| self.is_uniform(kernel, operand)),
-        }
-    }
-
     /// Whether a sum is the same in every lane and on every trip.
     pub fn is_constant(&self, kernel: &Function, sum: &Linear) -> bool {
-        sum.terms.keys().all(|&term| !self.inside.contains(term) && self.is_uniform(kernel, term))
+        sum.terms.keys().all(|&term| !self.inside.contains(term) && is_uniform(kernel, self.divergence, term))
     }
 
     /// How a value changes, if it does so evenly.

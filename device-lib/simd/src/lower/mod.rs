@@ -8,10 +8,12 @@ mod frames;
 mod induction;
 mod lanes;
 mod neutering;
+mod one_lane;
 pub mod openmp;
 pub mod ops;
 mod pointees;
 mod regions;
+mod serial;
 mod spaces;
 mod specialize;
 mod strides;
@@ -22,7 +24,7 @@ use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{BarrierKind, EntitySet, Function, Op, Special, Type, Value, WARP_SIZE};
 use oxacc_machine::Dim3;
 use oxacc_passes::analysis::Divergence;
-use oxacc_passes::{Program, atomics, hoist, inline, ladders, loop_form, optimize, reroll};
+use oxacc_passes::{Program, atomics, hoist, inline, ladders, lagging, loop_form, optimize, reroll, unroll};
 pub use regions::Regions;
 pub use specialize::specialize;
 
@@ -54,7 +56,12 @@ pub enum Lanes {
 /// Lowers a program that went through [`specialize`].
 pub fn lower(mut program: Program, block: Dim3, lanes: Lanes, target: &Target) -> Lowered {
     if lanes == Lanes::All {
+        for function in program.functions.values_mut().filter(|_| target.allows(Optimization::Reroll)) {
+            optimize(function);
+            reroll::run(function);
+        }
         inline_calls(&mut program);
+        unroll::run(program.main_mut());
     }
     let local_bytes = frames::run(&mut program);
     spaces::run(&mut program);
@@ -62,10 +69,10 @@ pub fn lower(mut program: Program, block: Dim3, lanes: Lanes, target: &Target) -
     program.functions.values_mut().for_each(optimize);
 
     let by_thread = lanes == Lanes::First || block.volume() == 1 || waiting::needs_threads(&mut program);
-    let once = if by_thread { EntitySet::new() } else { simplify_warp(program.main_mut(), block, target) };
+    let mut once = if by_thread { EntitySet::new() } else { simplify_warp(program.main_mut(), block, target) };
     waiting::add_yields(&mut program);
     if !by_thread {
-        vectorize(program.main_mut(), &once, block, target);
+        vectorize(program.main_mut(), &mut once, block, target);
     }
     program.drop_unreachable();
 
@@ -86,16 +93,14 @@ fn simplify_warp(kernel: &mut Function, block: Dim3, target: &Target) -> EntityS
     optimize(kernel);
     lanes::push_broadcasts(kernel, &once);
     optimize(kernel);
-    if target.allows(Optimization::Reroll) && reroll::run(kernel) {
-        optimize(kernel);
-    }
     ladders::run(kernel);
     atomics::run(kernel);
     optimize(kernel);
     once
 }
 
-fn vectorize(kernel: &mut Function, once: &EntitySet<Value>, block: Dim3, target: &Target) {
+fn vectorize(kernel: &mut Function, once: &mut EntitySet<Value>, block: Dim3, target: &Target) {
+    lagging::run(kernel);
     counted::run(kernel, once);
     optimize(kernel);
     if target.allows(Optimization::VectorLoops) && block.volume().is_multiple_of(WARP_SIZE.into()) {
@@ -103,6 +108,8 @@ fn vectorize(kernel: &mut Function, once: &EntitySet<Value>, block: Dim3, target
         optimize(kernel);
     }
     accesses::run(kernel, once);
+    optimize(kernel);
+    serial::run(kernel, once);
     optimize(kernel);
     regions::choose_widths(kernel, once, target);
     optimize(kernel);

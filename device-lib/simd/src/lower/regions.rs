@@ -126,10 +126,20 @@ pub struct Work {
     pub has_doubles: bool,
 }
 
+fn weight(depth: usize) -> u64 {
+    4u64.pow(depth.min(16) as u32)
+}
+
 impl Work {
-    fn add_block(&mut self, kernel: &Function, divergence: &Divergence, block: Block) {
+    /// Whether it is mostly scattered accesses, and more than one of them at the given depth of loops.
+    pub fn is_scattered(&self, depth: usize) -> bool {
+        self.serial >= 2 * weight(depth) && self.parallel <= 2 * self.serial
+    }
+
+    /// Counts a block in.
+    pub fn add_block(&mut self, kernel: &Function, divergence: &Divergence, block: Block) {
         let loops = &divergence.schedule.loops;
-        let weight = 4u64.pow(loops.around(block).count().min(16) as u32);
+        let weight = weight(loops.around(block).count());
         let leaves = |id| kernel.successors(block).any(|next| !loops.contains(id, next));
         self.diverges |= divergence.blocks[block].splits && loops.innermost(block).is_some_and(leaves);
         let is_vector = |value: &Value| kernel.ty(*value).is_float() && divergence.varies(*value);

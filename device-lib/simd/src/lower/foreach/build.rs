@@ -9,17 +9,17 @@
 //! while elements remain
 //! ```
 
-use oxacc_ir::IntCondition::{Eq, LtU, Ne};
+use oxacc_ir::IntCondition::{Eq, GeU, LtU, Ne};
 use oxacc_ir::IntOp::{Add, And, MinU, Mul, Shl, ShrU, Sub};
-use oxacc_ir::{Builder, EntityRef, Function, Op, Special, Type, Value, WARP_SIZE};
-use rustc_hash::FxHashMap;
+use oxacc_ir::{Builder, EntityRef, Function, Op, Type, Value, WARP_SIZE};
 
 use super::plan::Plan;
-use super::runs::Run;
+use super::runs::{LEAST_DIVISOR, Run};
 use super::sweep::Sweeps;
 use super::trips::Trips;
 use super::{advance, block_like, edge};
 use crate::lower::induction::Evolution;
+use crate::lower::one_lane::OneLane;
 use crate::lower::ops;
 use crate::lower::strides::Strides;
 
@@ -69,10 +69,27 @@ pub fn build(kernel: &mut Function, original: &Function, plan: &Plan<'_>, analys
 
     builder.block = run;
     let starts = &at_run[2..];
-    let run = Run::new(builder, original, plan, starts, at_run[0]);
-    let following = builder.int(Add, element, run.length);
-    let sums = Sweeps { original, plan, run: &run, starts, strides: &strides }.build(builder, sums);
-    builder.jump(edge(next, &[&[following, at_run[1]], &sums]));
+    let take_run = |builder: &mut Builder<'_>, cuts_at_quotients| {
+        let run = Run::new(builder, original, plan, starts, at_run[0], cuts_at_quotients);
+        let following = builder.int(Add, element, run.length);
+        let sums = Sweeps { original, plan, run: &run, starts, strides: &strides }.build(builder, sums);
+        builder.jump(edge(next, &[&[following, at_run[1]], &sums]));
+        run.divisors
+    };
+    let [cut, uncut] = [(); 2].map(|()| builder.function.add_block());
+    builder.block = cut;
+    let divisors = take_run(builder, true);
+    builder.block = run;
+    if divisors.is_empty() || plan.is_large(original) {
+        builder.jump(cut);
+    } else {
+        let is_enough = divisors.into_iter().map(|divisor| builder.compare_const(GeU, divisor, LEAST_DIVISOR as i64));
+        let is_enough =
+            Vec::from_iter(is_enough).into_iter().reduce(|a, b| builder.int(And, a, b)).expect("there is one");
+        builder.branch(is_enough, cut, uncut);
+        builder.block = uncut;
+        take_run(builder, false);
+    }
 
     builder.block = next;
     let elements_left = builder.compare(LtU, at_next[0], total);
@@ -117,7 +134,7 @@ fn start_element(
 ) -> (Value, Value, Vec<Value>) {
     let (trip, lane) = split(builder, element);
     let lane = builder.resize(Type::I32, false, lane);
-    let mut one_lane = OneLane { plan, lane, known: FxHashMap::default() };
+    let mut one_lane = OneLane::new(plan.view.divergence, lane);
     let bound = one_lane.value(builder, plan.test.bound);
     let mut at = |evolution: &Evolution| {
         let start = one_lane.value(builder, evolution.start);
@@ -131,30 +148,6 @@ fn start_element(
     let own = builder.int(And, live, bit);
     let without = builder.int(Sub, live, own);
     (builder.compare_const(Ne, own, 0), builder.select(goes_on, live, without), starts)
-}
-
-/// Computes values again for one lane, so that the usual way through the loop need not have them as vectors.
-struct OneLane<'a> {
-    plan: &'a Plan<'a>,
-    lane: Value,
-    known: FxHashMap<Value, Value>,
-}
-
-impl OneLane<'_> {
-    fn value(&mut self, builder: &mut Builder<'_>, value: Value) -> Value {
-        let computed = match builder.function.inst(value).map(|(op, operands)| (op, operands.to_vec())) {
-            _ if self.plan.view.is_uniform(builder.function, value) => return value,
-            _ if let Some(&known) = self.known.get(&value) => return known,
-            Some((Op::Special(Special::Lane), _)) => self.lane,
-            Some((op, operands)) if op.is_arithmetic() => {
-                let operands: Vec<_> = operands.into_iter().map(|operand| self.value(builder, operand)).collect();
-                builder.inst(op, builder.ty(value), &operands)
-            }
-            _ => ops::from_lane(builder, value, self.lane),
-        };
-        self.known.insert(value, computed);
-        computed
-    }
 }
 
 /// Each lane leaves with the value that it came with, and what was gathered joins the warp's total.

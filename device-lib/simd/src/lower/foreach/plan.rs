@@ -79,6 +79,11 @@ impl<'a> Plan<'a> {
         plan.shares_trips(kernel, strides).then_some(plan)
     }
 
+    /// Whether the body is too large for more copies of it to pay.
+    pub fn is_large(&self, kernel: &Function) -> bool {
+        self.blocks.iter().map(|&block| kernel.blocks[block].insts.len()).sum::<usize>() > 300
+    }
+
     /// Fills in [`Self::used`], and returns those of them that come from outside a trip and differ between elements.
     fn mark_used(&mut self, kernel: &Function) -> Vec<Value> {
         let (divergence, mut work) = (self.view.divergence, Vec::new());

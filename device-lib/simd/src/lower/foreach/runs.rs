@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::plan::Plan;
 
-/// Dividing by a smaller constant would make runs too short to pay.
-const LEAST_DIVISOR: u64 = 4;
+/// Dividing by less would make runs too short to pay.
+pub const LEAST_DIVISOR: u64 = 10;
 
 /// `start + stride * place`, for each place in a run.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +25,9 @@ pub struct Run {
     pub replaced: Vec<(Value, Progression)>,
     /// The 64-bit invariants that multiply an index. They are usually the strides of Fortran arrays, and 1.
     pub unit_factors: Vec<Value>,
+    /// Whether it ends where a quotient by something other than a constant changes, and the invariants that it so divides by.
+    pub cuts_at_quotients: bool,
+    pub divisors: Vec<Value>,
 }
 
 impl Run {
@@ -35,9 +38,16 @@ impl Run {
         plan: &Plan<'_>,
         starts: &[Value],
         limit: Value,
+        cuts_at_quotients: bool,
     ) -> Self {
-        let mut run =
-            Self { length: limit, known: FxHashMap::default(), replaced: Vec::new(), unit_factors: Vec::new() };
+        let mut run = Self {
+            length: limit,
+            known: FxHashMap::default(),
+            replaced: Vec::new(),
+            unit_factors: Vec::new(),
+            divisors: Vec::new(),
+            cuts_at_quotients,
+        };
         for (variable, &start) in plan.variables.iter().zip(starts) {
             run.known.extend(variable.stride.map(|stride| (variable.value, Progression { start, stride })));
         }
@@ -66,6 +76,9 @@ impl Run {
                 let stride = ty.sign_extend(stride as u64);
                 let progression = Progression { start: builder.inst(op, ty, &starts), stride };
                 run.known.insert(inst, progression);
+                let is_unknown =
+                    |&divisor: &Value| !plan.view.inside.contains(divisor) && original.as_const(divisor).is_none();
+                run.divisors.extend(operands.get(1).copied().filter(|divisor| is_cut && is_unknown(divisor)));
                 run.replaced.extend((is_cut || stride == 0).then_some((inst, progression)));
             }
         }
@@ -98,7 +111,8 @@ impl Run {
                     And => builder.constant(ty, bits?.checked_add(1).filter(|divisor| divisor.is_power_of_two())?),
                     _ => return None,
                 };
-                if builder.function.as_const(divisor).is_some_and(|divisor| divisor < LEAST_DIVISOR) {
+                if builder.function.as_const(divisor).map_or(!self.cuts_at_quotients, |divisor| divisor < LEAST_DIVISOR)
+                {
                     return None;
                 }
                 self.end_with_quotient(builder, a.start, divisor, matches!(op, DivS | RemS));

@@ -11,9 +11,6 @@ use super::{advance, block_like, edge};
 use crate::lower::ops;
 use crate::lower::regions::Sweep;
 
-/// A larger body gains too little from copies without a mask.
-const MOST_REPEATED_SIZE: usize = 300;
-
 /// What the sweeps of one run have in common.
 pub struct Sweeps<'a> {
     pub original: &'a Function,
@@ -27,9 +24,8 @@ pub struct Sweeps<'a> {
 impl Sweeps<'_> {
     /// Returns the reductions after the run.
     pub fn build(&self, builder: &mut Builder<'_>, sums: &[Value]) -> Vec<Value> {
-        let size: usize = self.plan.blocks.iter().map(|&block| self.original.blocks[block].insts.len()).sum();
         let (zero, length) = (builder.constant(Type::I64, 0), self.run.length);
-        if size > MOST_REPEATED_SIZE {
+        if self.plan.is_large(self.original) {
             let width = Sweep::width(builder);
             return self.sweep(builder, Sweep::All, width, [zero, length], sums);
         }
@@ -39,7 +35,8 @@ impl Sweeps<'_> {
             has_units = builder.int(And, has_units, is_unit);
         }
         let (mut from, mut sums) = (zero, sums.to_vec());
-        for sweep in [Sweep::Wide, Sweep::Narrow] {
+        // A run that is not cut is long, so its end matters little.
+        for sweep in [Sweep::Wide, Sweep::Narrow].into_iter().take(1 + usize::from(self.run.cuts_at_quotients)) {
             let width = Sweep::width(builder);
             let step = builder.resize(Type::I64, false, width);
             let alignment = builder.int_const(Mul, step, -1);
