@@ -1,6 +1,7 @@
 //! The passes that take a kernel from the shared IR to the form that [`crate::emit`] writes out.
 
 pub mod accesses;
+mod butterflies;
 mod counted;
 mod deferral;
 mod foreach;
@@ -94,6 +95,7 @@ fn simplify_warp(kernel: &mut Function, block: Dim3, target: &Target) -> EntityS
     lanes::push_broadcasts(kernel, &once);
     optimize(kernel);
     ladders::run(kernel);
+    butterflies::run(kernel);
     atomics::run(kernel);
     optimize(kernel);
     once

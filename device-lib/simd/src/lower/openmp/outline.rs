@@ -1,14 +1,15 @@
 //! Moves each `simd` loop into a kernel of its own.
 //!
 //! GCC opens one by storing -1 in the warp's flag in shared memory, and closes it by storing 0 there and loading the
-//! thread's stack pointer back. What goes in and comes out is the same in every lane, and passes through the mailbox.
+//! thread's stack pointer back. A function that calls nothing leaves the flag alone, so all of it becomes the kernel.
+//! What goes in and comes out is the same in every lane, and passes through the mailbox.
 
 use std::collections::BTreeSet;
 
 use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{
-    Access, Block, Builder, Def, EntitySet, Function, IntCondition, IntOp, KernelInfo, Op, Register, Space, Special,
-    Terminator, Type, Value, ssa,
+    Access, Block, BlockData, Builder, Def, EntitySet, Function, IntCondition, IntOp, KernelInfo, Op, Register, Space,
+    Special, Terminator, Type, Value, ssa,
 };
 use oxacc_passes::copy::{Copies, split_block};
 
@@ -20,16 +21,39 @@ const JOINED: u64 = 0;
 
 /// Adds a kernel to `kernels` for each loop in `function`. `None` means that a loop has another shape than GCC's.
 pub fn run(function: &mut Function, kernels: &mut Vec<Function>) -> Option<()> {
-    loop {
-        let cfg = Cfg::new(function);
-        let opening = |&block: &Block| Some((block, find_store(function, block, PARTED, None)?));
-        let Some((block, (at, flag))) = cfg.order().iter().find_map(opening) else { return Some(()) };
-        let start = split_block(function, block, at);
-        Builder::new(function, block).jump(start);
-        let simd = Loop::find(function, start, flag)?;
-        let kernel = simd.outline(function, block, kernels.len())?;
-        kernels.push(kernel);
+    let first = kernels.len();
+    while let Some((block, at, flag)) = find_opening(function) {
+        let simd = Loop::find(function, block, at, Some(flag))?;
+        kernels.push(simd.outline(function, block, kernels.len())?);
     }
+    if kernels.len() == first && tells_lanes_apart(function) {
+        if Cfg::new(function).insts(function).any(|(_, op, _)| op.is_call()) {
+            return None;
+        }
+        let whole = Loop::find(function, function.entry, 0, None)?;
+        kernels.push(whole.outline(function, function.entry, first)?);
+    }
+    Some(())
+}
+
+/// The block and position of a store that opens a loop, and the flag's address.
+fn find_opening(function: &Function) -> Option<(Block, usize, Value)> {
+    let opening = |&block: &Block| find_store(function, block, PARTED, None).map(|(at, flag)| (block, at, flag));
+    Cfg::new(function).order().iter().find_map(opening)
+}
+
+/// Whether the lane's number is used for more than `(flag & lane) == lane`, which picks the lane that does an atomic.
+fn tells_lanes_apart(function: &Function) -> bool {
+    let is_lane = |value| function.op(value) == Some(Op::Special(Special::Lane));
+    let is_flag = |value| matches!(function.op(value), Some(Op::Load(Access { space: Space::Shared, .. })));
+    let is_master = |value| matches!(function.inst(value), Some((Op::Int(IntOp::And), &[flag, lane])) if is_flag(flag) && is_lane(lane));
+    let picks = |inst, op, operands: &[Value]| {
+        is_master(inst) || (op == Op::IntCompare(IntCondition::Eq) && is_master(operands[0]))
+    };
+    let cfg = Cfg::new(function);
+    let others = cfg.insts(function).filter(|&(inst, op, operands)| !picks(inst, op, operands));
+    let passed_on = cfg.order().iter().flat_map(|&block| function.blocks[block].terminator.uses());
+    others.flat_map(|(_, _, operands)| operands.iter().copied()).chain(passed_on).any(is_lane)
 }
 
 /// The position and address of a block's first store of `bits` to shared memory, at `address` if one is given.
@@ -46,6 +70,13 @@ fn find_store(function: &Function, block: Block, bits: u64, address: Option<Valu
     })
 }
 
+/// Splits a block at a position, and returns the second half.
+fn cut(function: &mut Function, block: Block, at: usize) -> Block {
+    let rest = split_block(function, block, at);
+    Builder::new(function, block).jump(rest);
+    rest
+}
+
 struct Loop {
     /// The first is where it starts.
     blocks: Vec<Block>,
@@ -54,24 +85,28 @@ struct Loop {
 }
 
 impl Loop {
-    fn find(function: &mut Function, start: Block, flag: Value) -> Option<Self> {
+    /// The loop that opens at a position in a block. Without a flag to close it, it lasts until the function returns.
+    fn find(function: &mut Function, before: Block, at: usize, flag: Option<Value>) -> Option<Self> {
         let mut this = Self { blocks: Vec::new(), exits: Vec::new() };
-        let (mut seen, mut work) = (EntitySet::new(), vec![start]);
+        let (mut seen, mut work) = (EntitySet::new(), vec![cut(function, before, at)]);
         while let Some(block) = work.pop() {
             if !seen.insert(block) {
                 continue;
             }
             this.blocks.push(block);
-            if let Some((at, _)) = find_store(function, block, JOINED, Some(flag)) {
-                let load = function.insts(block).skip(at).position(|(_, op, _)| matches!(op, Op::Load(_)))?;
-                let after = split_block(function, block, at + load + 1);
-                Builder::new(function, block).jump(after);
-                this.exits.push((block, after));
-            } else if let Terminator::Return(_) = function.blocks[block].terminator {
-                return None;
-            } else {
-                work.extend(function.successors(block));
-            }
+            let end = match (flag.and_then(|_| find_store(function, block, JOINED, flag)), &function.blocks[block]) {
+                (Some((at, _)), _) => {
+                    at + 1 + function.insts(block).skip(at).position(|(_, op, _)| matches!(op, Op::Load(_)))?
+                }
+                (None, BlockData { terminator: Terminator::Return(_), insts, .. }) => {
+                    flag.is_none().then_some(insts.len())?
+                }
+                (None, _) => {
+                    work.extend(function.successors(block));
+                    continue;
+                }
+            };
+            this.exits.push((block, cut(function, block, end)));
         }
         Some(this)
     }
