@@ -24,6 +24,7 @@ pub mod reducible;
 pub mod reroll;
 pub mod simplify;
 pub mod slots;
+pub mod square_root;
 pub mod unroll;
 
 use oxacc_ir::Function;

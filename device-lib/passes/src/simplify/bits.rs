@@ -1,4 +1,4 @@
-//! Identities of conversions, and of 64-bit values that PTX splits into halves and joins again.
+//! Identities of conversions, of fields within words, and of 64-bit values that PTX splits into halves and joins again.
 
 use oxacc_ir::Conversion::{self, Bitcast, SignExtend, Truncate, ZeroExtend};
 use oxacc_ir::{Function, IntOp, Op, Type, Value};
@@ -17,6 +17,9 @@ impl Simplifier<'_> {
                 return Some(half);
             }
         }
+        if let Some(part) = (outer == Truncate).then(|| supplier(self.function, a, ty.truncate(u64::MAX))).flatten() {
+            return Some(self.make(Op::Convert(Truncate), ty, &[part]));
+        }
         let (Op::Convert(inner), &[x]) = self.function.inst(a)? else { return None };
         let from = self.function.ty(x);
         let conversion = match (outer, inner) {
@@ -28,6 +31,19 @@ impl Simplifier<'_> {
             _ => return None,
         };
         Some(self.make(Op::Convert(conversion), ty, &[x]))
+    }
+
+    /// Takes a field out of a word that it was put into.
+    pub(super) fn shift_right(&mut self, word: Value, amount: u64) -> Option<Value> {
+        let ones = self.function.ty(word).truncate(u64::MAX);
+        let lost = ones & !ones.checked_shr(amount.try_into().ok()?)?;
+        match self.function.inst(word)? {
+            (Op::Int(IntOp::Shl), &[field, by]) if self.function.as_const(by) == Some(amount) => {
+                (possible_bits(self.function, field) & lost == 0).then_some(field)
+            }
+            _ => supplier(self.function, word, ones & ones << amount)
+                .map(|part| self.make_int(IntOp::ShrU, part, amount)),
+        }
     }
 
     /// The value whose halves `low | high` puts together, if both went the same way.
@@ -63,6 +79,29 @@ impl Simplifier<'_> {
         };
         is_low.then_some(whole)
     }
+}
+
+/// An operand of `value` that alone gives it the `wanted` bits.
+fn supplier(function: &Function, value: Value, wanted: u64) -> Option<Value> {
+    match function.inst(value)? {
+        (Op::Int(IntOp::And), &[a, mask]) if function.as_const(mask)? & wanted == wanted => Some(a),
+        (Op::Int(IntOp::Or), &[a, b]) if possible_bits(function, a) & wanted == 0 => Some(b),
+        (Op::Int(IntOp::Or), &[a, b]) if possible_bits(function, b) & wanted == 0 => Some(a),
+        _ => None,
+    }
+}
+
+/// The bits that may be set in a value.
+fn possible_bits(function: &Function, value: Value) -> u64 {
+    let known = match function.inst(value) {
+        Some((Op::Convert(ZeroExtend), &[narrow])) => Some(function.ty(narrow).truncate(u64::MAX)),
+        Some((Op::Int(IntOp::And), &[_, mask])) => function.as_const(mask),
+        Some((Op::Int(IntOp::Shl), &[a, by])) if let Some(by @ ..64) = function.as_const(by) => {
+            Some(possible_bits(function, a) << by)
+        }
+        _ => function.as_const(value),
+    };
+    function.ty(value).truncate(known.unwrap_or(u64::MAX))
 }
 
 /// The `I64` that `value` shifts by 32.

@@ -49,6 +49,7 @@ impl Simplifier<'_> {
             (Or, _) if bits == ones => return Some(b),
             (RemS | RemU, 1) => return Some(self.function.constant(ty, 0)),
             (Sub, _) => return Some(self.make_int(Add, a, bits.wrapping_neg())),
+            (ShrU, _) => return self.shift_right(a, bits),
             _ => {}
         }
         match self.function.inst(a)? {

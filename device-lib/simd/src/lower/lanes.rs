@@ -9,6 +9,7 @@ use oxacc_passes::ladders::broadcast_source;
 use rustc_hash::FxHashMap;
 
 use super::ops;
+use super::regions::Regions;
 use super::strides::{Stride, Strides};
 
 /// Replaces each broadcast from lane 0 with the uniform computation of that lane's value.
@@ -26,7 +27,7 @@ pub enum Aspect {
     First,
     /// The stride of a progression.
     Stride,
-    /// True only if it did not wrap where it was extended.
+    /// True only if it really is one.
     Holds,
 }
 
@@ -41,6 +42,7 @@ pub struct Lanes<'a> {
     built: FxHashMap<(Value, Aspect), Value>,
     /// The new instructions that are to follow each value.
     followers: FxHashMap<Value, Vec<Value>>,
+    regions: Regions,
     scratch: Block,
     substitution: Substitution,
 }
@@ -53,8 +55,9 @@ impl<'a> Lanes<'a> {
             homes[value] = home.expand();
         }
         let (strides, scratch) = (Strides::new(kernel, divergence), kernel.add_block());
+        let regions = Regions::new(kernel, &divergence.schedule.cfg);
         let (built, followers, substitution) = Default::default();
-        Self { kernel, strides, divergence, homes, built, followers, scratch, substitution }
+        Self { kernel, strides, divergence, homes, regions, built, followers, scratch, substitution }
     }
 
     /// Replaces the instructions that ask for a description, and the shuffles of uniform values.
@@ -110,6 +113,7 @@ impl<'a> Lanes<'a> {
         let home = self.homes[value].expect("a varying value has a block");
         let built = match self.kernel.inst(value).map(|(op, operands)| (op, operands.to_vec())) {
             None if !self.divergence.blocks[home].merges => self.param(home, value, aspect, ty),
+            None if let Stride::Constant(stride) = self.strides.of(value) => self.joined(value, aspect, stride),
             Some((op, operands)) if aspect == Aspect::Stride => self.stride(value, op, &operands),
             Some((op, operands)) if aspect == Aspect::Holds => self.holds(value, op, &operands),
             Some((op, operands)) if op.is_pure() && !matches!(op, Op::Float(..)) && !self.is_ladder(&operands) => {
@@ -145,6 +149,30 @@ impl<'a> Lanes<'a> {
             self.kernel.edge_mut(edge).args[new_position] = arg;
         }
         described
+    }
+
+    /// Where lanes join, the progression is that of the first lane that is on, and the others are checked against it.
+    fn joined(&mut self, value: Value, aspect: Aspect, stride: i64) -> Value {
+        let home = self.homes[value].expect("a parameter has a block");
+        let lanes = self.regions.of(home);
+        let first = (aspect == Aspect::Holds).then(|| self.get(value, Aspect::First));
+        self.after(value, |builder| {
+            let active = builder.inst(Op::ActiveMask, Type::I32, &[]);
+            let lanes = lanes.unwrap_or_else(|| builder.special(Special::Lane));
+            let lanes = builder.resize(builder.ty(value), false, lanes);
+            let offsets = builder.int_const(IntOp::Mul, lanes, stride);
+            let firsts = builder.int(IntOp::Sub, value, offsets);
+            match first {
+                None => {
+                    let lane = ops::lowest_lane(builder, active);
+                    ops::from_lane(builder, firsts, lane)
+                }
+                Some(first) => {
+                    let agrees = builder.compare(IntCondition::Eq, firsts, first);
+                    builder.inst(Op::Vote(oxacc_ir::VoteMode::All), Type::Bool, &[agrees, active])
+                }
+            }
+        })
     }
 
     /// Every operation that keeps a progression is linear in its varying operands.

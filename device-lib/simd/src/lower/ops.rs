@@ -1,6 +1,6 @@
 //! The operations that only this compiler knows. Operands are in brackets.
 
-use oxacc_ir::{Builder, Op, ShuffleMode, Terminator, Type, Value, WARP_SIZE};
+use oxacc_ir::{Builder, IntOp, IntUnaryOp, Op, ShuffleMode, Terminator, Type, Value, WARP_SIZE};
 
 const fn pure(code: u8) -> Op {
     Op::Backend { code, pure: true }
@@ -56,6 +56,14 @@ pub fn from_lane(builder: &mut Builder<'_>, value: Value, lane: Value) -> Value 
     let last = builder.constant(Type::I32, (WARP_SIZE - 1).into());
     let all = builder.constant(Type::I32, u64::MAX);
     builder.inst(Op::Shuffle(ShuffleMode::Index), builder.ty(value), &[value, lane, last, all])
+}
+
+/// The number of the lowest bit that is set in a mask.
+pub fn lowest_lane(builder: &mut Builder<'_>, mask: Value) -> Value {
+    let negated = builder.int_const(IntOp::Mul, mask, -1);
+    let lowest = builder.int(IntOp::And, mask, negated);
+    let above = builder.inst(Op::IntUnary(IntUnaryOp::LeadingZeros), Type::I32, &[lowest]);
+    builder.int_const(IntOp::Xor, above, (WARP_SIZE - 1).into())
 }
 
 /// What lane 0 has, for every lane.

@@ -4,9 +4,7 @@
 //! row or a graph's frontier leaves most lanes off.
 
 use oxacc_ir::analysis::EdgeId;
-use oxacc_ir::{
-    Block, Builder, Edge, EntitySet, Function, IntCondition, IntOp, IntUnaryOp, Op, Terminator, Type, Value,
-};
+use oxacc_ir::{Block, Builder, Edge, EntitySet, Function, IntCondition, IntOp, Op, Terminator, Type, Value};
 use oxacc_passes::analysis::Divergence;
 use rustc_hash::FxHashMap;
 
@@ -92,9 +90,7 @@ impl Stretch {
         builder.block = head;
         let below = builder.int_const(IntOp::Sub, left, 1);
         let rest = builder.int(IntOp::And, left, below);
-        let lowest = builder.int(IntOp::Sub, left, rest);
-        let above = builder.inst(Op::IntUnary(IntUnaryOp::LeadingZeros), Type::I32, &[lowest]);
-        let lane = builder.int_const(IntOp::Xor, above, 31);
+        let lane = super::ops::lowest_lane(builder, left);
         let mut one_lane = OneLane::new(divergence, lane);
         let outside = used.into_iter().filter(|&value| !own.contains(value));
         let scalars: FxHashMap<_, _> = outside.map(|value| (value, one_lane.value(builder, value))).collect();

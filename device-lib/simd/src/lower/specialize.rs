@@ -5,9 +5,9 @@ use std::cell::LazyCell;
 
 use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{Axis, Builder, Function, FunctionId, IntCondition, IntOp, Module, Op, Space, Special, Substitution};
-use oxacc_ir::{Type, Value, WARP_SIZE};
+use oxacc_ir::{Terminator, Type, Value, WARP_SIZE};
 use oxacc_machine::{DeviceAddress, Dim3, Layout};
-use oxacc_passes::{Program, devirtualize, exit_pointer};
+use oxacc_passes::{Program, devirtualize, exit_pointer, square_root};
 
 use super::{openmp, ops};
 
@@ -16,13 +16,17 @@ pub fn specialize(module: &Module, layout: &Layout, kernel: FunctionId, block: D
     let info = module.functions[kernel].kernel.as_ref();
     let parameters = info.into_iter().flat_map(|info| info.parameter_ranges()).collect();
     let known = Known { module, layout, block, parameters };
+    // These look through the whole module, so only a kernel that needs them pays.
     let address_taken =
         LazyCell::new(|| openmp::drop_other_bodies(module, kernel, devirtualize::address_taken(module)));
-    let unset = exit_pointer::find_unset(module);
+    let unset = LazyCell::new(|| exit_pointer::find_unset(module));
     Program::extract(module, kernel, |function| {
+        square_root::run(function);
         let bad_call = |builder: &mut Builder<'_>, address| ops::fail(builder, ops::BAD_CALL, &[address]);
         devirtualize::run(function, module, || &*address_taken, bad_call);
-        unset.into_iter().for_each(|variable| exit_pointer::run(function, variable));
+        if function.blocks.values().any(|data| data.terminator == Terminator::Exit) && function.kernel.is_none() {
+            unset.into_iter().for_each(|variable| exit_pointer::run(function, variable));
+        }
         rewrite(function, |builder, _, op, operands| known.replacement(builder, op, operands));
     })
 }

@@ -1,7 +1,8 @@
 //! Which varying integers are progressions: a first value plus the lane's number times a stride.
 //!
-//! Extending a progression to a wider type gives one only if it did not wrap between lanes. That is assumed here, and
-//! [`super::lanes`] builds the test.
+//! Extending a progression to a wider type gives one only if it did not wrap between lanes. Where lanes that parted
+//! join again with equal strides, they have one only if they all came the same way. Both are assumed here, and
+//! [`super::lanes`] builds the tests.
 
 use oxacc_ir::{Conversion, Function, IntOp, Op, SecondaryMap, Special, Value};
 use oxacc_passes::analysis::Divergence;
@@ -61,9 +62,12 @@ impl Strides {
                         _ if !divergence.varies(value) => continue,
                         _ if !kernel.ty(value).is_int() => Irregular,
                         Some((op, operands)) => this.computed(kernel, divergence, op, operands),
-                        None if divergence.blocks[block].merges => Irregular,
-                        None => params::incoming(kernel, &divergence.schedule.cfg, block, position)
-                            .fold(Pending, |all, arg| all.join(this.of(arg))),
+                        None => match params::incoming(kernel, &divergence.schedule.cfg, block, position)
+                            .fold(Pending, |all, arg| all.join(this.of(arg)))
+                        {
+                            Constant(0) | Dynamic if divergence.blocks[block].merges => Irregular,
+                            stride => stride,
+                        },
                     };
                     let stride = match stride {
                         Constant(stride) => Constant(kernel.ty(value).sign_extend(stride as u64)),
