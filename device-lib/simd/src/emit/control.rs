@@ -162,7 +162,22 @@ impl Emitter<'_> {
         let is_fatal = self.divergence.schedule.is_fatal(self.block, edge.target);
         let next = self.divergence.next(self.block, [edge.target]).filter(|_| !is_fatal).unwrap_or(edge.target);
         let label = self.label(next);
+        let suffix = self.text.suffix.clone();
+        if self.closes_vector_loop(next) {
+            self.text.suffix += &self.sites.vector_loop();
+        }
         self.text.jump(label);
+        self.text.suffix = suffix;
+    }
+
+    fn closes_vector_loop(&self, next: Block) -> bool {
+        let loops = &self.divergence.schedule.loops;
+        let mut blocks = loops
+            .headed_by(next)
+            .filter(|&id| loops.contains(id, self.block))
+            .into_iter()
+            .flat_map(|id| &loops[id].blocks);
+        blocks.any(|&block| self.function.insts(block).any(|(inst, ..)| self.divergence.varies(inst)))
     }
 
     fn split(&mut self, condition: &Operand, [if_true, if_false]: &[Edge; 2]) {

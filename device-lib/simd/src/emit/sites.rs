@@ -51,6 +51,13 @@ impl Sites {
         format!(", !dbg !{}", self.attachments[&line])
     }
 
+    /// What to write after the jump back in a loop that LLVM is not to vectorise again.
+    pub fn vector_loop(&mut self) -> String {
+        let node = FIRST_NODE + self.nodes.len();
+        self.add_node(format!("distinct !{{!{node}, !{{!\"llvm.loop.isvectorized\", i32 1}}}}"));
+        format!(", !llvm.loop !{node}")
+    }
+
     fn add_node(&mut self, node: String) -> usize {
         self.nodes.push(node);
         FIRST_NODE + self.nodes.len() - 1
