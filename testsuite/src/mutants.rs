@@ -1,7 +1,7 @@
 //! Measures the checker: deletes one clause or directive at a time from the workloads, and counts how many of the
 //! mutants that go wrong it reports.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::{Device, Finished, Group, Program, Run, Toolchain, Workload, root};
 /// The share of wrong mutants that must be reported.
 const REQUIRED: f64 = 0.9;
 /// A mutant that runs for longer is taken to hang.
-const PATIENCE: Duration = Duration::from_secs(20);
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Delete one clause or directive at a time from the workloads, and count what the checker reports
 #[derive(clap::Args)]
@@ -64,7 +64,10 @@ pub fn run(options: Options) -> Result<bool> {
         let usual = findings(&run(Device::Checker, &build(&text)?)?)?;
         for mutation in mutations(&text)? {
             let (fate, new) = match build(&delete(&text, &mutation)) {
-                Ok(program) => judge(&run(Device::Cpu, &program)?, &run(Device::Checker, &program)?, &usual)?,
+                Ok(program) => {
+                    let plain = [run(Device::Cpu, &program)?, run(Device::Interpreter, &program)?];
+                    judge(&plain, &run(Device::Checker, &program)?, &usual)?
+                }
                 Err(_) => (Fate::Refused, None),
             };
             *counts.entry(fate).or_default() += 1;
@@ -89,24 +92,29 @@ pub fn run(options: Options) -> Result<bool> {
     Ok(share >= REQUIRED)
 }
 
-/// Gives the mutant's fate, and the rule of a finding that the original does not have.
-fn judge(plain: &Finished, checked: &Finished, usual: &BTreeSet<(String, String)>) -> Result<(Fate, Option<String>)> {
-    let new = findings(checked)?.difference(usual).next().map(|(rule, _)| rule.clone());
-    let is_libgomps = plain.stderr.contains("libgomp: ") && !plain.stderr.contains("cuStreamSynchronize");
-    let fate = match new {
-        _ if plain.status.success() => Fate::Harmless,
-        _ if is_libgomps => Fate::StoppedByLibgomp,
-        Some(_) => Fate::Reported,
-        None => Fate::Missed,
+/// Gives the mutant's fate, and a finding that the original does not have. It runs on both engines, since a race
+/// may not show in one run of compiled code.
+fn judge(plain: &[Finished], checked: &Finished, usual: &Findings) -> Result<(Fate, Option<String>)> {
+    let new = findings(checked)?.into_iter().find(|(finding, count)| usual.get(finding) < Some(count));
+    let is_libgomps = |run: &Finished| run.stderr.contains("libgomp: ") && !run.stderr.contains("cuStreamSynchronize");
+    let fate = match plain.iter().find(|run| !run.status.success()) {
+        None => Fate::Harmless,
+        Some(run) if is_libgomps(run) => Fate::StoppedByLibgomp,
+        Some(_) if new.is_some() => Fate::Reported,
+        Some(_) => Fate::Missed,
     };
-    Ok((fate, new))
+    Ok((fate, new.and_then(|(finding, _)| Some(finding.split_once(':')?.0.to_owned()))))
 }
 
-/// The rule and the place of each finding. A mutant keeps the original's line numbers.
-fn findings(finished: &Finished) -> Result<BTreeSet<(String, String)>> {
-    let finding = Regex::new(r"oxacc: \w+\[([a-z-]+)\].*\n(?:  at (\S+))?")?;
-    let place = |found: &regex_lite::Captures<'_>| found.get(2).map_or("", |place| place.as_str()).to_owned();
-    Ok(finding.captures_iter(&finished.stderr).map(|found| (found[1].to_owned(), place(&found))).collect())
+/// How often each finding's first line occurs, with its place. A mutant keeps the original's line numbers.
+type Findings = BTreeMap<String, usize>;
+
+fn findings(finished: &Finished) -> Result<Findings> {
+    let mut findings = Findings::new();
+    for found in Regex::new(r"oxacc: (\w+\[.*\n(?:  at \S+)?)")?.captures_iter(&finished.stderr) {
+        *findings.entry(found[1].to_owned()).or_default() += 1;
+    }
+    Ok(findings)
 }
 
 fn mutations(text: &str) -> Result<Vec<Mutation>> {

@@ -10,7 +10,7 @@ use libtest_mimic::{Arguments, Trial};
 use oxacc_testsuite::{Device, Finished, Program, Run, Toolchain, Workload, files_below, root};
 use regex_lite::Regex;
 
-const WARNINGS: [&str; 3] = ["unread-result", "host-overwritten", "still-mapped"];
+const WARNINGS: [&str; 4] = ["diverged", "unread-result", "host-overwritten", "still-mapped"];
 
 fn check(source: &Path, flags: &[&str], variables: &[(&str, &str)]) -> Result<Finished> {
     // With inlining, GCC would see through the programs that misuse a routine, and refuse them.

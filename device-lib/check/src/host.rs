@@ -6,8 +6,8 @@ use oxacc_machine::guard::guarded;
 use crate::memory::{Allocation, Span};
 
 pub const WORD: u64 = size_of::<u64>() as u64;
-/// The most that is compared at once.
-const PIECE: usize = 4096;
+/// The unit in which an allocation is compared and shadowed.
+pub const PAGE: usize = 4096;
 
 /// Whether a word could be an address of the CPU device.
 #[inline]
@@ -24,24 +24,59 @@ pub fn peek(address: u64, size: u64) -> u64 {
     word >> (8 * within) & u64::MAX >> (64 - 8 * size)
 }
 
-/// The addresses in a span of a live allocation whose bytes the host has changed since they were copied.
-pub fn changes(allocation: &Allocation, span: Span, displacement: u64) -> impl Iterator<Item = u64> {
-    let pieces = span.clone().step_by(PIECE).map(move |start| start..span.end.min(start + PIECE as u64));
-    pieces.filter(|piece| allocation.mirrored.any(allocation.offsets(piece.clone()))).flat_map(move |piece| {
-        let (mut host, size) = ([0u8; PIECE], (piece.end - piece.start) as usize);
-        let source = std::ptr::with_exposed_provenance::<u8>(piece.start.wrapping_add(displacement) as usize);
-        // SAFETY: the buffer has room, a fault is contained, and the device's side is live and not changing.
-        let (copied, device) = unsafe {
-            let copied = guarded(|| source.copy_to_nonoverlapping(host.as_mut_ptr(), size));
-            (copied, std::slice::from_raw_parts(DeviceAddress(piece.start).to_real(), size))
-        };
-        if copied.is_err() || *device == host[..size] {
+/// The host's copy of a span of at most a page, unless it cannot be read.
+fn read_host(span: &Span, displacement: u64) -> Option<Vec<u8>> {
+    let (source, size) = (span.start.wrapping_add(displacement) as usize, (span.end - span.start) as usize);
+    let mut bytes = Vec::with_capacity(size);
+    // SAFETY: the buffer has room, and is whole unless the copy faults, which is contained.
+    unsafe {
+        guarded(|| std::ptr::with_exposed_provenance::<u8>(source).copy_to(bytes.as_mut_ptr(), size)).ok()?;
+        bytes.set_len(size);
+    }
+    Some(bytes)
+}
+
+/// The addresses in a span at which two copies of it differ.
+fn differences<'a>(span: &Span, a: &'a [u8], b: &'a [u8]) -> impl Iterator<Item = u64> + use<'a> {
+    let span = if a == b { 0..0 } else { span.clone() };
+    span.zip(a.iter().zip(b)).filter(|(_, (a, b))| a != b).map(|(address, _)| address)
+}
+
+impl Allocation {
+    pub fn is_mirrored(&self, address: u64) -> bool {
+        self.mirrored.any(self.offsets(address..address + 1))
+    }
+
+    /// The addresses in a piece that the host has changed since a copy made both sides equal.
+    fn changes_since_copy(&self, piece: &Span, host: &[u8]) -> Vec<u64> {
+        if !self.mirrored.any(self.offsets(piece.clone())) {
             return Vec::new();
         }
-        let differing = piece.zip(device.iter().zip(host)).filter(|&(_, (&device, host))| device != host);
+        // SAFETY: the piece has shadow state, so it is live device memory, and nothing else is running.
+        let device = unsafe { std::slice::from_raw_parts(DeviceAddress(piece.start).to_real(), host.len()) };
         // libgomp points the device's copy of a pointer to device memory.
         let is_pointer = |address: u64| is_device_address(peek(address - address % WORD, WORD));
-        let was_equal = |address: u64| allocation.mirrored.any(allocation.offsets(address..address + 1));
-        differing.map(|(address, _)| address).filter(|&address| was_equal(address) && !is_pointer(address)).collect()
-    })
+        differences(piece, device, host).filter(|&address| self.is_mirrored(address) && !is_pointer(address)).collect()
+    }
+
+    /// The first address in a span that the host has changed since a copy made both sides equal.
+    pub fn first_host_change(&self, span: Span, displacement: u64) -> Option<u64> {
+        let pieces = span.clone().step_by(PAGE).map(|start| start..span.end.min(start + PAGE as u64));
+        let mut pieces = pieces.filter(|piece| self.mirrored.any(self.offsets(piece.clone())));
+        pieces.find_map(|piece| self.changes_since_copy(&piece, &read_host(&piece, displacement)?).first().copied())
+    }
+
+    /// The addresses in a variable's part of a page that the host has changed: since the last copy or, where a kernel
+    /// has written since then, since the last call.
+    pub fn host_changes(&mut self, piece: Span, displacement: u64) -> Vec<u64> {
+        let Some(host) = read_host(&piece, displacement) else { return Vec::new() };
+        let mut changes = self.changes_since_copy(&piece, &host);
+        if let Some(seen) = self.host_snapshots.get(&piece.start) {
+            let is_result =
+                |&address: &u64| !self.is_mirrored(address) && self.defined.any(self.offsets(address..address + 1));
+            changes.extend(differences(&piece, seen, &host).filter(is_result));
+        }
+        self.host_snapshots.insert(piece.start, host);
+        changes
+    }
 }

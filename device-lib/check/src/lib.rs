@@ -182,7 +182,7 @@ impl Checker {
     fn warn_of_pointless_download(&self, span: Span, host: usize) {
         let Some(allocation) = self.memory.find(span.start).map(|id| &self.memory[id]) else { return };
         let offsets = allocation.offsets(span.clone());
-        let change = || host::changes(allocation, span.clone(), allocation.own_displacement(span.start, host)?).next();
+        let change = || allocation.first_host_change(span.clone(), allocation.own_displacement(&span, host)?);
         let (address, message) = match change() {
             Some(address) => (address, "a copy to the host undoes a change that the host has made"),
             None if offsets.is_empty() || allocation.defined.any(offsets) => return,

@@ -8,6 +8,7 @@ use oxacc_machine::DeviceAddress;
 use slab::Slab;
 
 use crate::bits::Bits;
+use crate::host::PAGE;
 use crate::kernel::Page;
 use crate::queues::Footprint;
 use crate::report::{Place, counted};
@@ -42,6 +43,8 @@ pub struct Allocation {
     pub mirrored: Bits,
     /// Those that a kernel wrote and nothing has read.
     pub unread: Bits,
+    /// The host's copy of each variable's part of a page, by its address, as the last kernel to come there found it.
+    pub host_snapshots: BTreeMap<u64, Vec<u8>>,
     /// The last kernel to write outside every known variable.
     last_write: Option<Arc<Place>>,
     /// Copies that went to no known variable.
@@ -101,6 +104,7 @@ impl Allocation {
             defined,
             mirrored,
             unread,
+            host_snapshots: BTreeMap::new(),
             last_write: None,
             loose_copies,
             footprints,
@@ -135,13 +139,17 @@ impl Allocation {
         self.variables[self.variables_in(address..address + 1)].first()
     }
 
-    /// How far the host's copy of an address lies from it, if that copy is at `host`.
-    pub fn own_displacement(&self, address: u64, host: usize) -> Option<u64> {
-        let copy = || self.loose_copies.iter().rfind(|copy| copy.span.contains(&address));
-        let known = self.variable_at(address).and_then(Variable::displacement);
-        known
-            .or_else(|| copy().map(|copy| displacement(copy.span.start, copy.host)))
-            .filter(|&known| known == displacement(address, host))
+    /// How far the host's copy of a span lies from it, if that copy is at `host`.
+    pub fn own_displacement(&self, span: &Span, host: usize) -> Option<u64> {
+        let given = displacement(span.start, host);
+        let is_own = match self.variable_at(span.start).and_then(Variable::displacement) {
+            Some(known) => known == given,
+            // An upload that reaches further is taken to be one that libgomp merged.
+            None => self.loose_copies.iter().rfind(|copy| copy.span.contains(&span.start)).is_some_and(|copy| {
+                displacement(copy.span.start, copy.host) == given || copy.span != *span && copy.span.end >= span.end
+            }),
+        };
+        is_own.then_some(given)
     }
 
     pub fn read(&mut self, span: Span) {
@@ -242,6 +250,8 @@ impl Memory {
     pub fn note_copy(&mut self, span: Span, host: usize, is_upload: bool) {
         let Some(id) = self.find(span.start) else { return };
         let allocation = &mut self.allocations[id.0];
+        let first_page = span.start - (span.start - allocation.span.start) % PAGE as u64;
+        allocation.host_snapshots.extract_if(first_page..span.end, |_, _| true).for_each(drop);
         let (copy, variables) = (LooseCopy { span: span.clone(), host }, allocation.variables_in(span.clone()));
         let goes_elsewhere = |variable: &Variable| variable.displacement() != Some(displacement(span.start, host));
         let has_host = allocation.variables[variables.clone()].iter().any(|variable| variable.host.is_some());

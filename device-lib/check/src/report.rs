@@ -40,6 +40,7 @@ rules! {
     HostPointer "host-pointer" "error" "A kernel follows a host pointer."
     Uninitialized "uninitialized" "error" "A kernel computes with device memory that was never written."
     StaleData "stale-data" "error" "A kernel reads data that the host has changed since its upload."
+    Diverged "diverged" "warning" "A kernel reads an earlier one's results, although the host has changed its own copy."
     UnreadResult "unread-result" "warning" "A kernel's results are overwritten or dropped without ever being read."
     HostOverwritten "host-overwritten" "warning" "A copy to the host brings nothing new, and overwrites what the host has."
     QueueConflict "queue-conflict" "error" "Queues that nothing orders make conflicting accesses."

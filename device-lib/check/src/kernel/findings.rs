@@ -81,9 +81,15 @@ impl Watcher<'_> {
     pub(super) fn report_suspect(&mut self, Suspect { site, defect, address, size, .. }: Suspect) {
         const COPY_IN: &str = "use `copyin` or `copy` in place of `create` or `copyout`, or add an `update device`";
         let memory = &self.checker.memory;
-        let variable = memory.find(address).and_then(|id| memory[id].variable_at(address));
+        let allocation = memory.find(address).map(|id| &memory[id]);
+        let variable = allocation.and_then(|allocation| allocation.variable_at(address));
         let (rule, message, help) = match defect {
             Defect::Undefined => (Rule::Uninitialized, "a kernel uses device memory that was never written", COPY_IN),
+            Defect::Stale if !allocation.is_some_and(|allocation| allocation.is_mirrored(address)) => (
+                Rule::Diverged,
+                "a kernel reads an earlier one's results, although the host has changed its own copy since",
+                "if the host's change matters, add an `update device`, or run that loop on the device",
+            ),
             Defect::Stale if variable.is_some_and(|variable| variable.may_hold_garbage) => (
                 Rule::Uninitialized,
                 "a kernel uses device memory that was never written, or that the host has changed since its upload",

@@ -13,11 +13,9 @@ use super::marks::Defect;
 use super::order::{Order, RecordId, Relation};
 use super::{SiteId, Watcher};
 use crate::bits::Bits;
-use crate::host::{self, WORD, peek};
+use crate::host::{PAGE, WORD, peek};
 use crate::memory::{Allocation, AllocationId, Origin, Span, overlap};
 use crate::queues::{Footprint, Work};
-
-const PAGE: usize = 4096;
 
 /// One thread's access: a record, a warp, a lane and two flags. Zero is none.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -76,7 +74,7 @@ pub struct Page {
 }
 
 impl Page {
-    fn new(allocation: &Allocation, number: usize, shift: u32) -> Self {
+    fn new(allocation: &mut Allocation, number: usize, shift: u32) -> Self {
         let start = allocation.span.start + (number * PAGE) as u64;
         let span = start..allocation.span.end.min(start + PAGE as u64);
         let stale = stale_bytes(allocation, span.clone());
@@ -91,11 +89,12 @@ impl Page {
     }
 }
 
-fn stale_bytes(allocation: &Allocation, page: Span) -> Option<Bits> {
+fn stale_bytes(allocation: &mut Allocation, page: Span) -> Option<Bits> {
     let mut stale = None;
-    for variable in &allocation.variables[allocation.variables_in(page.clone())] {
+    for index in allocation.variables_in(page.clone()) {
+        let variable = &allocation.variables[index];
         let Some(displacement) = variable.displacement() else { continue };
-        for address in host::changes(allocation, overlap(&page, &variable.span), displacement) {
+        for address in allocation.host_changes(overlap(&page, &variable.span), displacement) {
             let offset = (address - page.start) as usize;
             stale.get_or_insert_with(|| Bits::new(PAGE)).set(offset..offset + 1, true);
         }

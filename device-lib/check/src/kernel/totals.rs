@@ -32,14 +32,14 @@ pub fn find(kernel: &Function) -> Vec<Loss> {
     let (dominators, homes) = (Dominators::new(&flow.cfg), flow.cfg.homes(kernel));
     let entries: Vec<_> = flow.cfg.order().iter().filter_map(|&block| flow.lane_zero_successor(block)).collect();
     let is_in_lane_zero = |block: Block| entries.iter().any(|&entry| dominators.dominates(entry, block));
-    let stored = effects
-        .iter()
-        .filter(|&&inst| matches!(kernel.op(inst), Some(Op::Store(_))) && is_in_lane_zero(homes[inst].unwrap()));
+    let stored = effects.iter().filter(|&&inst| {
+        kernel.op(inst).is_some_and(|op| op.access().is_some()) && is_in_lane_zero(homes[inst].unwrap())
+    });
     let is_ladder = |value| matches!(kernel.op(value), Some(Op::Shuffle(ShuffleMode::Down | ShuffleMode::Butterfly)));
     let ladders = flow.cfg.insts(kernel).map(|(inst, ..)| inst).filter(|&inst| is_ladder(inst));
     let combined = flow.sources(ladders, |value| !is_load(kernel, value));
     let kept_by_lane_zero =
-        flow.sources(stored.map(|&store| kernel.operands(store)[1]), |value| !is_load(kernel, value));
+        flow.sources(stored.flat_map(|&store| &kernel.operands(store)[1..]).copied(), |value| !is_load(kernel, value));
 
     let loops = Loops::new(&flow.cfg, &dominators);
     let mut losses = Vec::new();
