@@ -30,7 +30,7 @@ impl Emitter<'_> {
     fn evaluate(&mut self, op: Op, ty: Type, operands: &[Operand]) -> Operand {
         let code = Operand::i32(Evaluation { op, result: ty, operand: operands[0].ty.element }.code());
         let call = |this: &mut Self, operands: &[Operand]| {
-            let mut bits: Vec<_> = operands.iter().map(|operand| this.text.to_bits(operand, Type::I64)).collect();
+            let mut bits: Vec<_> = operands.iter().map(|operand| this.text.bits(operand, Type::I64)).collect();
             bits.resize(3, bits[0].like(0));
             let result = this.text.call_external("oxacc_evaluate", bits[0].ty, &[&code, &bits[0], &bits[1], &bits[2]]);
             this.text.with_bits(&result, ty)
@@ -115,12 +115,12 @@ fn divide_by_uniform(text: &mut Text, a: &Operand, divisor: &Operand) -> Operand
     let below = text.binary("sub", &divisor, &divisor.like(1));
     let unused = text.intrinsic("ctlz", [&below], &[false]);
     let bits = text.binary("sub", &unused.like(32), &unused);
-    let [wide_bits, wide] = [&bits, &divisor].map(|narrow| text.to_bits(narrow, Type::I64));
+    let [wide_bits, wide] = [&bits, &divisor].map(|narrow| text.bits(narrow, Type::I64));
     let power = text.binary("shl", &wide.like(1), &wide_bits);
     let excess = text.binary("sub", &power, &wide);
     let scaled = text.binary("shl", &excess, &wide.like(32));
     let fraction = text.binary("udiv", &scaled, &wide);
-    let fraction = text.to_bits(&fraction, Type::I32);
+    let fraction = text.bits(&fraction, Type::I32);
     let factor = text.binary("add", &fraction, &fraction.like(1));
 
     let high = multiply_high(text, false, a, &factor);
@@ -186,7 +186,7 @@ fn extreme(text: &mut Text, is_min: bool, a: &Operand, b: &Operand) -> Operand {
     let [one, other] = [(&a, &b), (&b, &a)].map(|(x, y)| {
         let wins = text.compare(predicate, x, y);
         let winner = text.select(&wins, x, y);
-        text.to_bits(&winner, ty.as_int())
+        text.bits(&winner, ty.as_int())
     });
     let bits = text.binary(if is_min { "or" } else { "and" }, &one, &other);
     text.with_bits(&bits, ty)

@@ -72,7 +72,7 @@ impl Emitter<'_> {
         let expected = self.text.read(&guess);
         let old = self.text.with_bits(&expected, element);
         let new = self.updated(op, access, &old, operand);
-        let new = self.text.to_bits(&new, bits.element);
+        let new = self.text.bits(&new, bits.element);
         let found = self.compare_exchange(address, &expected, &new);
         self.text.write(&guess, &found);
         let succeeded = self.text.compare("eq", &found, &expected);

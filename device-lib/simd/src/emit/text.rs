@@ -280,14 +280,14 @@ impl Text {
     }
 
     /// The bits of any value, zero-extended or truncated to an integer type.
-    pub fn to_bits(&mut self, a: &Operand, to: Type) -> Operand {
+    pub fn bits(&mut self, a: &Operand, to: Type) -> Operand {
         let int = self.cast("bitcast", a, a.ty.element.as_int());
         self.cast(if a.ty.element.bits() < to.bits() { "zext" } else { "trunc" }, &int, to)
     }
 
-    /// The inverse of [`Self::to_bits`].
+    /// The inverse of [`Self::bits`].
     pub fn with_bits(&mut self, bits: &Operand, to: Type) -> Operand {
-        let int = self.to_bits(bits, to.as_int());
+        let int = self.bits(bits, to.as_int());
         self.cast("bitcast", &int, to)
     }
 

@@ -104,7 +104,7 @@ impl Emitter<'_> {
                 return self.service("oxacc_converge", Type::I32, &[&Operand::i32(place as u32)]);
             }
         };
-        let value = self.text.to_bits(value, Type::I64);
+        let value = self.text.bits(value, Type::I64);
         let result = self.service("oxacc_meet", Type::I64, &[&Operand::i32(meeting.code()), &value, b, c, members]);
         if ty == Type::Void { Operand::undefined(Ty::VOID) } else { self.text.with_bits(&result, ty) }
     }

@@ -14,6 +14,7 @@ pub mod openmp;
 pub mod ops;
 mod pointees;
 mod regions;
+mod report;
 mod serial;
 mod spaces;
 mod specialize;
@@ -84,7 +85,9 @@ pub fn lower(mut program: Program, block: Dim3, lanes: Lanes, target: &Target) -
         recurses: !program.cycle_breakers().is_empty(),
         local_bytes,
     };
-    Lowered { program, block, once, needs }
+    let lowered = Lowered { program, block, once, needs };
+    tracing::debug!("compiled {}", report::report(&lowered, target));
+    lowered
 }
 
 /// Undoes what GCC did for the sake of a GPU. Returns [`Lowered::once`].

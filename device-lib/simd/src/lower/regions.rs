@@ -27,6 +27,15 @@ pub enum Sweep {
 }
 
 impl Sweep {
+    /// That of the region which an instruction enters.
+    pub fn of(kernel: &Function, region: Value) -> Self {
+        let code = kernel.as_const(kernel.operands(region)[1]);
+        [Self::Wide, Self::Narrow, Self::Remainder, Self::All]
+            .into_iter()
+            .find(|&it| code == Some(it as u64))
+            .expect("a sweep")
+    }
+
     /// Whether all its lanes are always on.
     pub fn is_whole(self) -> bool {
         matches!(self, Self::Wide | Self::Narrow)
@@ -93,9 +102,7 @@ pub fn choose_widths(kernel: &mut Function, once: &EntitySet<Value>, target: &Ta
     let regions = Regions::new(kernel, &divergence.schedule.cfg);
     let (mut replacements, mut previous) = (FxHashMap::default(), WARP_SIZE);
     for (lane, work) in regions.work(kernel, &divergence) {
-        let &[width, sweep] = kernel.operands(lane) else { unreachable!("a region has two operands") };
-        let kinds = [Sweep::Wide, Sweep::Narrow, Sweep::Remainder, Sweep::All];
-        let sweep = kinds.into_iter().find(|&kind| kernel.as_const(sweep) == Some(kind as u64)).expect("a kind");
+        let (width, sweep) = (kernel.operands(lane)[0], Sweep::of(kernel, lane));
         // A narrower sweep goes on where the last one stopped, so its width must divide that one's.
         let chosen = work.width(target, sweep).min(if sweep == Sweep::Narrow { previous } else { WARP_SIZE });
         previous = chosen;
@@ -131,6 +138,11 @@ fn weight(depth: usize) -> u64 {
 }
 
 impl Work {
+    /// Whether nothing in it goes lane by lane.
+    pub fn is_contiguous(&self) -> bool {
+        self.serial == 0
+    }
+
     /// Whether it is mostly scattered accesses, and more than one of them at the given depth of loops.
     pub fn is_scattered(&self, depth: usize) -> bool {
         self.serial >= 2 * weight(depth) && self.parallel <= 2 * self.serial
