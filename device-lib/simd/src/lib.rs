@@ -14,6 +14,7 @@ mod listing;
 mod lower;
 mod native;
 mod optimization;
+mod replay;
 mod run;
 mod target;
 
@@ -121,6 +122,21 @@ impl Compiler {
 
 impl Engine for Compiler {
     fn prepare(
+        &self,
+        module: &Arc<LoadedModule>,
+        kernel: FunctionId,
+        block: Dim3,
+    ) -> Result<Arc<dyn Kernel>, PrepareError> {
+        let compiled = self.compile(module, kernel, block)?;
+        Ok(match self.fallback.clone() {
+            Some(engine) => Arc::new(replay::Replaying { compiled, engine, module: Arc::clone(module), kernel }),
+            None => compiled,
+        })
+    }
+}
+
+impl Compiler {
+    fn compile(
         &self,
         module: &Arc<LoadedModule>,
         kernel: FunctionId,
