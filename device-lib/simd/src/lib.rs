@@ -21,7 +21,7 @@ mod target;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use lower::{Lanes, openmp};
+use lower::{Lanes, LastWords, openmp};
 pub use native::{Library, MissingLlvm};
 use native::{Llvm, Output};
 pub use optimization::{Optimization, Optimizations};
@@ -62,7 +62,8 @@ impl Compiler {
         Self { library, llvm: OnceLock::new(), target, cache, fallback: None }
     }
 
-    /// Leaves to another engine the OpenMP regions whose `simd` loops wait for locks or call other such loops.
+    /// Leaves to another engine the OpenMP regions whose `simd` loops wait for locks or call other such loops,
+    /// and what a kernel prints on its way to a trap.
     #[must_use]
     pub fn with_fallback(self, engine: Arc<dyn Engine>) -> Self {
         Self { fallback: Some(engine), ..self }
@@ -70,7 +71,9 @@ impl Compiler {
 
     /// The text of a kernel at one stage.
     pub fn show(&self, module: &Module, kernel: FunctionId, block: Dim3, stage: Stage) -> Result<String, PrepareError> {
-        let program = lower::specialize(module, &Layout::new(module), kernel, block);
+        let mut last_words = LastWords::default();
+        let cut = |function: &mut _| last_words.take_from(function, module);
+        let program = lower::specialize(module, &Layout::new(module), kernel, block, cut);
         let mut programs = vec![(program.clone(), Lanes::All)];
         if let Some(parts) = openmp::applies(module, kernel, block).then(|| openmp::split(program)).flatten() {
             programs = parts.loops.into_iter().map(|program| (program, Lanes::All)).collect();
@@ -147,14 +150,23 @@ impl Compiler {
             let object = self.object(program, block, lanes);
             object.and_then(|object| CompiledKernel::load(Arc::clone(module), object)).map_err(refuse)
         };
-        let program = lower::specialize(&module.module, &module.layout, kernel, block);
+        let mut last_words = LastWords::default();
+        let program = lower::specialize(&module.module, &module.layout, kernel, block, |function| {
+            if self.fallback.is_some() {
+                last_words.take_from(function, &module.module);
+            }
+        });
+        let finish = |compiled| match &self.fallback {
+            Some(engine) => last_words.attach(Arc::new(compiled), module, engine),
+            None => Arc::new(compiled),
+        };
         if !openmp::applies(&module.module, kernel, block) {
-            return Ok(Arc::new(compile(program, Lanes::All)?));
+            return Ok(finish(compile(program, Lanes::All)?));
         }
         if let Some(openmp::Parts { threads, loops }) = openmp::split(program) {
             let loops = loops.into_iter().map(|program| compile(program, Lanes::All)).collect::<Result<_, _>>()?;
             if let Some(compiled) = compile(threads, Lanes::First)?.with_loops(loops) {
-                return Ok(Arc::new(compiled));
+                return Ok(finish(compiled));
             }
         }
         let reason = "it has a `simd` loop that waits for a lock or calls another";

@@ -8,6 +8,7 @@ mod foreach;
 mod frames;
 mod induction;
 mod lanes;
+mod last_words;
 mod neutering;
 mod one_lane;
 pub mod openmp;
@@ -22,6 +23,7 @@ mod strides;
 mod waiting;
 
 pub use deferral::Deferral;
+pub use last_words::LastWords;
 use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{BarrierKind, EntitySet, Function, Op, Special, Type, Value, WARP_SIZE};
 use oxacc_machine::Dim3;

@@ -11,8 +11,14 @@ use oxacc_passes::{Program, devirtualize, exit_pointer, square_root};
 
 use super::{openmp, ops};
 
-/// Does it.
-pub fn specialize(module: &Module, layout: &Layout, kernel: FunctionId, block: Dim3) -> Program {
+/// Does it. `first` may change each function before its calls are followed.
+pub fn specialize(
+    module: &Module,
+    layout: &Layout,
+    kernel: FunctionId,
+    block: Dim3,
+    mut first: impl FnMut(&mut Function),
+) -> Program {
     let info = module.functions[kernel].kernel.as_ref();
     let parameters = info.into_iter().flat_map(|info| info.parameter_ranges()).collect();
     let known = Known { module, layout, block, parameters };
@@ -22,6 +28,7 @@ pub fn specialize(module: &Module, layout: &Layout, kernel: FunctionId, block: D
     let unset = LazyCell::new(|| exit_pointer::find_unset(module));
     Program::extract(module, kernel, |function| {
         square_root::run(function);
+        first(function);
         let bad_call = |builder: &mut Builder<'_>, address| ops::fail(builder, ops::BAD_CALL, &[address]);
         devirtualize::run(function, module, || &*address_taken, bad_call);
         if function.blocks.values().any(|data| data.terminator == Terminator::Exit) && function.kernel.is_none() {
