@@ -150,12 +150,25 @@ impl Compiler {
             let object = self.object(program, block, lanes);
             object.and_then(|object| CompiledKernel::load(Arc::clone(module), object)).map_err(refuse)
         };
+        let name = &module.module.functions[kernel].name;
+        // A module's constructors run once, in one thread. And at exit LLVM may be gone.
+        if let Some(engine) =
+            self.fallback.as_ref().filter(|_| name.starts_with("__do_global_") || native::is_exiting())
+        {
+            return engine.prepare(module, kernel, block);
+        }
         let mut last_words = LastWords::default();
         let program = lower::specialize(&module.module, &module.layout, kernel, block, |function| {
             if self.fallback.is_some() {
                 last_words.take_from(function, &module.module);
             }
         });
+        if let Some(engine) = self.fallback.as_ref().filter(|_| lower::is_mostly_printing(&program)) {
+            tracing::warn!(
+                "{name} is interpreted, and so slow: the library that it prints with takes minutes to compile"
+            );
+            return engine.prepare(module, kernel, block);
+        }
         let finish = |compiled| match &self.fallback {
             Some(engine) => last_words.attach(Arc::new(compiled), module, engine),
             None => Arc::new(compiled),

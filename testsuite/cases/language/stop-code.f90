@@ -1,4 +1,4 @@
-! A kernel's `stop` prints its code, even one that is known only at run time, and the fault names the line.
+! A kernel's `stop` prints its code, even one that is known only at run time.
 program stop_code
   integer :: i, a(100)
   a = [(i, i=1, 100)]

@@ -13,6 +13,7 @@ use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{Access, Builder, Extent, Function, FunctionId, IntOp, KernelInfo, KernelParameter, Module, Op};
 use oxacc_ir::{Space, Terminator, Type, Value};
 use oxacc_machine::{Dim3, Engine, Fault, FaultKind, Kernel, Launch, LaunchShape, LoadedModule};
+use oxacc_passes::Program;
 use rustc_hash::FxHashMap;
 
 use super::ops;
@@ -68,6 +69,14 @@ impl LastWords {
         }
         Arc::new(WithLastWords { kernel, calls: self.calls, module: Arc::clone(module), engine: Arc::clone(engine) })
     }
+}
+
+/// Whether a kernel that does go on after printing reaches all that library, as Fortran's `print` does.
+pub fn is_mostly_printing(program: &Program) -> bool {
+    const HUGE: usize = 20_000;
+    let printing = program.reaching_op(|op| matches!(op, Op::CallSystem(_)));
+    let callees = printing.iter().filter(|&&id| id != program.kernel);
+    callees.map(|id| program.functions[id].values.len()).sum::<usize>() > HUGE
 }
 
 fn reaches_much(module: &Module, callee: FunctionId) -> bool {

@@ -23,7 +23,7 @@ mod strides;
 mod waiting;
 
 pub use deferral::Deferral;
-pub use last_words::LastWords;
+pub use last_words::{LastWords, is_mostly_printing};
 use oxacc_ir::analysis::Cfg;
 use oxacc_ir::{BarrierKind, EntitySet, Function, Op, Special, Type, Value, WARP_SIZE};
 use oxacc_machine::Dim3;

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Library;
 use crate::Target;
@@ -81,6 +82,17 @@ impl<T: Copy> Drop for Owned<T> {
     }
 }
 
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn note_exit() {
+    IS_EXITING.store(true, Ordering::Relaxed);
+}
+
+/// Whether `exit` has begun to destroy LLVM's static objects. The program's own handlers may still launch kernels.
+pub fn is_exiting() -> bool {
+    IS_EXITING.load(Ordering::Relaxed)
+}
+
 impl Llvm {
     /// Opens the library.
     pub fn open(library: &Library) -> Result<Self, String> {
@@ -139,6 +151,8 @@ impl Llvm {
             }
             check((self.emit)(machine.0, module, output as c_int, &mut message, &mut written), &mut message)?;
             let written = Owned(written, self.dispose_buffer);
+            // Handlers run in reverse, so this one precedes the destructors of all that LLVM has made so far.
+            libc::atexit(note_exit);
             Ok(std::slice::from_raw_parts((self.buffer_start)(written.0), (self.buffer_size)(written.0)).to_vec())
         }
     }

@@ -6,4 +6,4 @@ mod llvm;
 
 pub use code::Code;
 pub use library::{Library, MissingLlvm};
-pub use llvm::{Llvm, Output};
+pub use llvm::{Llvm, Output, is_exiting};
