@@ -123,6 +123,7 @@ impl<'a> BlockRunner<'a> {
         let mut moved = false;
         while let Some(group) = warp.next(&self.machine.frames) {
             self.machine.run_group(warp, group)?;
+            self.machine.break_stalemate(warp);
             moved = true;
         }
         if moved {

@@ -83,6 +83,19 @@ impl Machine<'_> {
         }
     }
 
+    /// If all lanes wait for each other at different operations, lets the earliest go ahead without the rest. PTX leaves
+    /// that undefined, but GCC's `ordered simd` votes in a loop that some lanes have left.
+    #[inline]
+    pub fn break_stalemate(&mut self, warp: &mut Warp) {
+        if warp.groups.iter().all(|group| matches!(group.state, State::AwaitsLanes(_)))
+            && let Some(index) = warp.earliest(&self.frames, |_| true)
+        {
+            let group = warp.groups.swap_remove(index);
+            self.perform(warp, self.frames.inst(group.at).op, &[group]);
+            warp.park(group.lanes, group.at.next(), State::Ready);
+        }
+    }
+
     #[inline(always)]
     fn perform(&mut self, warp: &Warp, op: Op, groups: &[Group]) {
         if let Some(observer) = &mut self.observer {

@@ -74,9 +74,13 @@ impl Warp {
 
     /// Takes out the group that should run next.
     pub fn next(&mut self, frames: &Frames<'_>) -> Option<Group> {
-        let ready = self.groups.iter().enumerate().filter(|(_, group)| group.state == State::Ready);
-        let (index, _) = ready.min_by_key(|(_, group)| (Reverse(frames[group.at.frame].depth), group.at.pc))?;
-        Some(self.groups.swap_remove(index))
+        self.earliest(frames, |state| state == State::Ready).map(|index| self.groups.swap_remove(index))
+    }
+
+    /// The position of the earliest group whose state passes a test.
+    pub fn earliest(&self, frames: &Frames<'_>, test: impl Fn(State) -> bool) -> Option<usize> {
+        let groups = self.groups.iter().enumerate().filter(|(_, group)| test(group.state));
+        groups.min_by_key(|(_, group)| (Reverse(frames[group.at.frame].depth), group.at.pc)).map(|(index, _)| index)
     }
 
     /// The step at which a group that runs from `at` must stop, to join another or let it go first.

@@ -42,6 +42,7 @@ const KINDS: &[(Kind, u32)] = &[
     (Generator::repoint, 1),
     (Generator::atomic, 2),
     (Generator::compare_and_swap_loop, 1),
+    (Generator::tally, 2),
     (Generator::spin_lock, 1),
     (Generator::conditional, 5),
     (Generator::counted_loop, 3),
@@ -287,19 +288,26 @@ impl Generator {
 
     /// Writes one statement, if it is allowed here.
     pub fn statement(&mut self, kind: impl FnOnce(&mut Self) -> Option<()>) -> bool {
-        let outer = mem::take(&mut self.scope.parts);
         self.scope.depth += 1;
-        let is_allowed = kind(self).is_some();
+        let (parts, is_allowed) = self.aside(|this| kind(this).is_some());
         self.scope.depth -= 1;
-        let parts = mem::replace(&mut self.scope.parts, outer);
         self.scope.parts.extend(is_allowed.then_some(Part::Statement(parts)));
         is_allowed
     }
 
-    pub fn in_prelude<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+    /// Gives the code that `write` makes, in place of adding it.
+    pub fn aside<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> (Vec<Part>, T) {
         let outer = mem::take(&mut self.scope.parts);
         let result = write(self);
-        let parts = mem::replace(&mut self.scope.parts, outer);
+        (mem::replace(&mut self.scope.parts, outer), result)
+    }
+
+    pub fn append(&mut self, parts: Vec<Part>) {
+        self.scope.parts.extend(parts);
+    }
+
+    pub fn in_prelude<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        let (parts, result) = self.aside(write);
         self.scope.function.prelude.extend(parts);
         result
     }

@@ -8,6 +8,7 @@ use super::arithmetic::NUMBERS;
 use super::generator::{Generator, Known, Level};
 use super::memory::Fill;
 use super::tree::Register;
+use super::unrolling::Rolled;
 use crate::Argument;
 use crate::number::{literal, suffix};
 
@@ -62,7 +63,7 @@ impl Generator {
     }
 
     fn bound(&mut self, value: u32) -> Register {
-        if self.chance(5) { define!(self, I32, "mov.u32 _, {value}") } else { self.hidden(value) }
+        if self.chance(5) { define!(self, I32, "mov.u32 _, {value}") } else { self.hidden(I32, value) }
     }
 
     /// Where a thread starts and ends in its unit's contiguous chunk of the iterations.
@@ -151,18 +152,18 @@ impl Generator {
         emit!(self, "@{} bra {done}", define!(self, Bool, "setp.ge.s32 _, {start}, {end}"));
         let wide = define!(self, I64, "cvt.s64.s32 _, {start}");
         let offset = define!(self, I64, "shl.b64 _, {wide}, 3");
+        let span = define!(self, I32, "sub.u32 _, {end}, {start}");
+        let span = define!(self, I32, "add.u32 _, {span}, -1");
+        let further_trips = match step.is_power_of_two() {
+            true => define!(self, I32, "shr.u32 _, {span}, {}", step.ilog2()),
+            false => define!(self, I32, "div.u32 _, {span}, {step}"),
+        };
         // The variable that is tested, what it is tested against, and how.
         let (tested, limit, relation) = match self.rng.u8(..6) {
             0 => (wide, define!(self, I64, "cvt.s64.s32 _, {end}"), "lt.s64"),
             form @ (1 | 2) => {
-                let span = define!(self, I32, "sub.u32 _, {end}, {start}");
-                let span = define!(self, I32, "add.u32 _, {span}, -1");
-                let trips = match step.is_power_of_two() {
-                    true => define!(self, I32, "shr.u32 _, {span}, {}", step.ilog2()),
-                    false => define!(self, I32, "div.u32 _, {span}, {step}"),
-                };
                 let (tested, ty, stride) = if form == 1 { (offset, I64, 8 * step) } else { (counter, I32, step) };
-                let trips = define!(self, ty, "cvt.{}.u32 _, {trips}", suffix(ty));
+                let trips = define!(self, ty, "cvt.{}.u32 _, {further_trips}", suffix(ty));
                 let last = define!(self, ty, "mad.lo.{} _, {trips}, {stride}, {tested}", suffix(ty));
                 (
                     tested,
@@ -182,29 +183,31 @@ impl Generator {
             }
             _ => (counter, end, self.pick(&["lt.s32", "lt.s32", "lt.u32"])),
         };
-        emit!(self, "{head}:");
-        self.at_level(Level::Lane, |this| {
+        let unrolls = self.chance(4);
+        let write_trip = |this: &mut Self| {
             let index = place(this, counter);
             let offset = (index == counter).then_some(offset);
             this.scope.iteration = Some(Iteration { index, count, offset, reduction: reduction.clone() });
-            for _ in 0..this.rng.u8(1..4) {
-                this.statement(Self::load_element);
-            }
-            this.statements();
-            this.statement(Self::accumulate);
-            this.statement(Self::store_element);
+            this.loop_body(unrolls);
             this.scope.iteration = None;
+        };
+        let (trip, ()) = self.aside(|this| {
+            this.at_level(Level::Lane, write_trip);
+            let own = [tested].into_iter().filter(|tested| ![counter, wide, offset].contains(tested));
+            for variable in [counter, wide, offset].into_iter().chain(own) {
+                let step = if variable == offset { 8 * step } else { step };
+                emit!(this, "add.{} {variable}, {variable}, {step}", suffix(variable.ty));
+            }
         });
-        let own = [tested].into_iter().filter(|tested| ![counter, wide, offset].contains(tested));
-        for variable in [counter, wide, offset].into_iter().chain(own) {
-            emit!(
-                self,
-                "add.{} {variable}, {variable}, {}",
-                suffix(variable.ty),
-                if variable == offset { 8 * step } else { step }
-            );
+        if unrolls {
+            let plain_step = (tested == wide || tested == counter && relation == "lt.s32").then_some(step);
+            let rolled = Rolled { trip, further_trips, test: (tested, relation, limit), plain_step, done: &done };
+            self.at_level(Level::Lane, |this| this.unroll(rolled));
+        } else {
+            emit!(self, "{head}:");
+            self.append(trip);
+            emit!(self, "@{} bra {head}", define!(self, Bool, "setp.{relation} _, {tested}, {limit}"));
         }
-        emit!(self, "@{} bra {head}", define!(self, Bool, "setp.{relation} _, {tested}, {limit}"));
         emit!(self, "{done}:");
         if self.chance(6) {
             self.statement(|this| this.copy(counter, Level::Lane));
@@ -214,12 +217,31 @@ impl Generator {
         }
     }
 
+    fn loop_body(&mut self, is_straight: bool) {
+        for _ in 0..self.rng.u8(1..4) {
+            self.statement(Self::load_element);
+        }
+        if is_straight {
+            let kind = self.pick(&[Self::integer, Self::float, Self::select, Self::atomic, Self::private_access]);
+            self.statement(kind);
+        } else {
+            self.statements();
+        }
+        self.statement(Self::accumulate);
+        self.statement(Self::store_element);
+    }
+
     /// The address of this iteration's element in an array of `stride` elements for each.
     fn iteration_element(&mut self, iteration: &Iteration, array: Register, size: u32, stride: u32) -> Register {
         let Iteration { index, count, offset, .. } = *iteration;
         let index = match offset {
             Some(offset) if size == 8 && stride == 1 && !self.chance(3) => {
                 return define!(self, I64, "add.u64 _, {array}, {offset}");
+            }
+            _ if self.chance(5) => {
+                // As with the stride in a Fortran array's descriptor.
+                let (stride, index) = (self.hidden(I64, stride), define!(self, I64, "cvt.s64.s32 _, {index}"));
+                define!(self, I64, "mul.lo.u64 _, {index}, {stride}")
             }
             _ if stride > 1 => define!(self, I32, "mul.lo.u32 _, {index}, {stride}"),
             _ if self.chance(10) => define!(self, I32, "sub.u32 _, {}, {index}", i64::from(count) - 1),

@@ -47,11 +47,11 @@ impl Generator {
     }
 
     /// A number that the kernel reads from memory, and so a compiler does not know.
-    pub fn hidden(&mut self, value: u32) -> Register {
-        let argument = self.add_buffer(Buffer { ty: I32, values: vec![value.into()] });
+    pub fn hidden(&mut self, ty: Type, value: u32) -> Register {
+        let argument = self.add_buffer(Buffer { ty, values: vec![value.into()] });
         self.case.ptx += &format!("// entry {} points to {value}\n", self.case.arguments.len());
         let address = self.argument(argument);
-        self.in_prelude(|this| define!(this, I32, "ld.u32 _, [{address}]"))
+        self.in_prelude(|this| define!(this, ty, "ld.{} _, [{address}]", suffix(ty)))
     }
 
     /// The address of an element, in one of the ways in which compilers compute it.
@@ -219,6 +219,54 @@ impl Generator {
             _ => (op, value.to_string()),
         };
         self.assign(ty, Level::Lane, &format!("atom.{op}"), &format!("[{cell}], {operands}"))
+    }
+
+    /// Many atomic updates whose results are not used, which a compiler may gather. The cells are the thread's own and
+    /// are also accessed in other ways, or the block's and are read after a barrier.
+    pub fn tally(&mut self) -> Option<()> {
+        (self.scope.depth <= 2).then_some(())?;
+        let (ty, Known { block, global_thread, .. }) = (self.pick(&NUMBERS[2..]), self.known());
+        let is_blocks = self.all_present(Level::Block).is_some() && self.rng.bool();
+        let argument = self.new_array(ty, 2 * self.total_threads(), Fill::Zero);
+        let [cells, alias] = [(); 2].map(|()| {
+            let array = self.argument(argument);
+            self.element(array, if is_blocks { block } else { global_thread }, 2 * ty.bytes(), false)
+        });
+        let (trips, head, name) = (self.pick(&[3, 17, 40, 90]), self.label(), suffix(ty));
+        let (trips, counter) = (self.hidden(I32, trips), define!(self, I32, "mov.u32 _, 0"));
+        emit!(self, "{head}:");
+        let which = define!(self, I32, "and.b32 _, {counter}, {}", self.rng.u8(..2));
+        let cell = self.element(cells, which, ty.bytes(), false);
+        emit!(self, "red.add.{name} [{cell}], {}", self.summand(ty));
+        self.statement(|this| {
+            (!is_blocks).then_some(())?;
+            let (cell, skip) = (this.pick(&[cells, alias]), this.label());
+            emit!(this, "@{} bra {skip}", define!(this, Bool, "setp.ne.u32 _, {counter}, {}", this.pick(&[1, 20, 35])));
+            match this.rng.u8(..4) {
+                0 => emit!(this, "st.{name} [{cell}], {}", this.summand(ty)),
+                1 if ty.is_int() => emit!(this, "red.xor.b{} [{cell}], 5", ty.bits()),
+                choice => {
+                    let value = match choice {
+                        2 => define!(this, ty, "atom.add.{name} _, [{cell}], {}", this.summand(ty)),
+                        _ => define!(this, ty, "ld.{name} _, [{cell}]"),
+                    };
+                    this.observe(value);
+                }
+            }
+            emit!(this, "{skip}:");
+            Some(())
+        });
+        emit!(self, "add.u32 {counter}, {counter}, 1");
+        emit!(self, "@{} bra {head}", define!(self, Bool, "setp.lt.u32 _, {counter}, {trips}"));
+        self.statement(|this| {
+            let wait = |this: &mut Self| is_blocks.then(|| emit!(this, "bar.sync 0"));
+            wait(this);
+            let total = define!(this, ty, "ld.{name} _, [{alias}]");
+            this.observe(total);
+            wait(this);
+            Some(())
+        });
+        Some(())
     }
 
     pub fn compare_and_swap_loop(&mut self) -> Option<()> {

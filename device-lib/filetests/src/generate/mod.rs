@@ -30,6 +30,7 @@ mod generator;
 mod loops;
 mod memory;
 mod tree;
+mod unrolling;
 
 use std::panic::{self, AssertUnwindSafe};
 
