@@ -1,4 +1,4 @@
-/* A kernel's fault is one message: the kernel, the line, the gang and lane, and what the address is. */
+/* A kernel's fault is one message: the kernel, the line, the gang, and what the address is. */
 #include <stdlib.h>
 
 static void fill(double *a, int mapped, int n) {
