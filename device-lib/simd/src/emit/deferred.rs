@@ -7,7 +7,7 @@ use oxacc_ir::{Op, Space, Type, Value};
 use super::Emitter;
 use super::text::{Odds, Operand, Ty};
 use crate::lower::accesses;
-use crate::run::{Context, Gathering, Window};
+use crate::run::{Context, Window};
 
 impl Emitter<'_> {
     /// A window, and its start and size.
@@ -47,13 +47,13 @@ impl Emitter<'_> {
         self.text.start(done);
     }
 
-    /// Before an access: closes any window that it might touch, unless that gathers the same operation.
-    pub(super) fn guard_access(&mut self, op: Op, ty: Type, operands: &[Value]) {
+    /// Before an access: closes any window that it might touch, unless the access is gathered in the same way.
+    pub(super) fn guard_access(&mut self, inst: Value, op: Op, operands: &[Value]) {
         if !op.access().is_some_and(|access| matches!(access.space, Space::Generic | Space::Global)) {
             return;
         }
-        let own = if let Op::Atomic(op, _) = op { Some(Gathering { op, ty }) } else { None };
         let windows = &self.deferral.windows;
+        let own = self.deferral.chosen.get(&inst).map(|&index| windows[index]);
         for index in (0..windows.len()).filter(|&index| Some(windows[index]) != own) {
             let [window, start, size] = self.window(index);
             let touches = self.touches(op, operands, &start, &size);

@@ -215,7 +215,7 @@ impl Emitter<'_> {
     fn emit_inst(&mut self, inst: Value, op: Op, operands: &[Value]) {
         let (ty, location) = (self.function.ty(inst), self.function.values[inst].location);
         self.text.suffix = self.sites.attachment(location);
-        self.guard_access(op, ty, operands);
+        self.guard_access(inst, op, operands);
         let result = match op {
             _ if op.is_arithmetic() => {
                 let operands: Vec<_> = operands.iter().map(|&operand| self.value(operand)).collect();
