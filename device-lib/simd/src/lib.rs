@@ -9,6 +9,7 @@
 //! 3. `native` has LLVM make an object file, and loads that.
 //! 4. `run` calls it for each block, with a coroutine for each warp or thread if they wait for each other.
 
+mod batches;
 mod emit;
 mod listing;
 mod lower;
@@ -35,6 +36,8 @@ pub use target::{Level, Target};
 /// The passes and LLVM both recurse, and the caller's stack may be small.
 const COMPILER_STACK: usize = 256 << 20;
 
+const UNCOMPILED_LOOP: &str = "it has a `simd` loop that waits for a lock or calls another";
+
 /// The engine.
 pub struct Compiler {
     library: Library,
@@ -43,6 +46,7 @@ pub struct Compiler {
     target: Target,
     cache: Option<Cache>,
     fallback: Option<Arc<dyn Engine>>,
+    batches: batches::Batches,
 }
 
 /// A stage of compilation that can be shown as text.
@@ -59,7 +63,7 @@ pub enum Stage {
 impl Compiler {
     /// A compiler for a target that this processor can run, unless it is only to [`Self::show`] code.
     pub fn new(library: Library, target: Target, cache: Option<Cache>) -> Self {
-        Self { library, llvm: OnceLock::new(), target, cache, fallback: None }
+        Self { library, llvm: OnceLock::new(), target, cache, fallback: None, batches: Default::default() }
     }
 
     /// Leaves to another engine the OpenMP regions whose `simd` loops wait for locks or call other such loops,
@@ -123,28 +127,14 @@ impl Compiler {
     }
 }
 
-impl Engine for Compiler {
-    fn prepare(
-        &self,
-        module: &Arc<LoadedModule>,
-        kernel: FunctionId,
-        block: Dim3,
-    ) -> Result<Arc<dyn Kernel>, PrepareError> {
-        let compiled = self.compile(module, kernel, block)?;
-        Ok(match self.fallback.clone() {
-            Some(engine) => Arc::new(replay::Replaying { compiled, engine, module: Arc::clone(module), kernel }),
-            None => compiled,
-        })
-    }
-}
-
 impl Compiler {
+    /// `None` leaves the kernel to the fallback.
     fn compile(
         &self,
         module: &Arc<LoadedModule>,
         kernel: FunctionId,
         block: Dim3,
-    ) -> Result<Arc<dyn Kernel>, PrepareError> {
+    ) -> Result<Option<Arc<dyn Kernel>>, PrepareError> {
         let refuse = |reason| failure(&module.module, kernel, reason);
         let compile = |program, lanes| {
             let object = self.object(program, block, lanes);
@@ -152,10 +142,8 @@ impl Compiler {
         };
         let name = &module.module.functions[kernel].name;
         // A module's constructors run once, in one thread. And at exit LLVM may be gone.
-        if let Some(engine) =
-            self.fallback.as_ref().filter(|_| name.starts_with("__do_global_") || native::is_exiting())
-        {
-            return engine.prepare(module, kernel, block);
+        if self.fallback.is_some() && (name.starts_with("__do_global_") || native::is_exiting()) {
+            return Ok(None);
         }
         let mut last_words = LastWords::default();
         let program = lower::specialize(&module.module, &module.layout, kernel, block, |function| {
@@ -163,28 +151,51 @@ impl Compiler {
                 last_words.take_from(function, &module.module);
             }
         });
-        if let Some(engine) = self.fallback.as_ref().filter(|_| lower::is_mostly_printing(&program)) {
+        if self.fallback.is_some() && lower::is_mostly_printing(&program) {
             tracing::warn!(
                 "{name} is interpreted, and so slow: the library that it prints with takes minutes to compile"
             );
-            return engine.prepare(module, kernel, block);
+            return Ok(None);
         }
         let finish = |compiled| match &self.fallback {
             Some(engine) => last_words.attach(Arc::new(compiled), module, engine),
             None => Arc::new(compiled),
         };
         if !openmp::applies(&module.module, kernel, block) {
-            return Ok(finish(compile(program, Lanes::All)?));
+            return Ok(Some(finish(compile(program, Lanes::All)?)));
         }
         if let Some(openmp::Parts { threads, loops }) = openmp::split(program) {
             let loops = loops.into_iter().map(|program| compile(program, Lanes::All)).collect::<Result<_, _>>()?;
             if let Some(compiled) = compile(threads, Lanes::First)?.with_loops(loops) {
-                return Ok(finish(compiled));
+                return Ok(Some(finish(compiled)));
             }
         }
-        let reason = "it has a `simd` loop that waits for a lock or calls another";
-        tracing::debug!(kernel = module.module.functions[kernel].name, reason, "not compiled");
-        self.fallback.as_ref().ok_or_else(|| refuse(reason.to_owned()))?.prepare(module, kernel, block)
+        tracing::debug!("{name} is interpreted: {UNCOMPILED_LOOP}");
+        Ok(None)
+    }
+}
+
+impl Engine for Compiler {
+    fn prepare(
+        &self,
+        module: &Arc<LoadedModule>,
+        kernel: FunctionId,
+        block: Dim3,
+    ) -> Result<Arc<dyn Kernel>, PrepareError> {
+        let together = |batch: &_| self.compile(batch, kernel, block).ok().flatten();
+        let is_region = openmp::applies(&module.module, kernel, block);
+        let compiled = match is_region.then(|| self.batches.member(module, kernel, block, together)).flatten() {
+            None => self.compile(module, kernel, block)?,
+            member => member,
+        };
+        match (compiled, self.fallback.clone()) {
+            (Some(compiled), Some(engine)) => {
+                Ok(Arc::new(replay::Replaying { compiled, engine, module: Arc::clone(module), kernel }))
+            }
+            (Some(compiled), None) => Ok(compiled),
+            (None, Some(engine)) => engine.prepare(module, kernel, block),
+            (None, None) => Err(failure(&module.module, kernel, UNCOMPILED_LOOP.to_owned())),
+        }
     }
 }
 
