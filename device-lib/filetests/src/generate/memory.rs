@@ -210,7 +210,8 @@ impl Generator {
             return Some(());
         }
         // On a cell of the thread's own, any operation will do and the old value may be used.
-        let (cells, thread) = (self.array(ty, self.total_threads(), Fill::Random), self.known().global_thread);
+        let fill = if ty.is_int() { Fill::Random } else { Fill::Zero };
+        let (cells, thread) = (self.array(ty, self.total_threads(), fill), self.known().global_thread);
         let (cell, bits) = (self.element(cells, thread, ty.bytes(), false), ty.bits());
         let (op, operands) = match self.rng.u8(..5) {
             0 if ty.is_int() => (format!("exch.b{bits}"), value.to_string()),
