@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use oxacc_runtime::cpu::CpuBackend;
@@ -28,7 +28,6 @@ pub struct Driver {
     pub backend: CpuBackend,
     /// The visible devices, by their `CUdevice`.
     devices: Vec<Gpu>,
-    process: u32,
 }
 
 pub struct Gpu {
@@ -38,6 +37,11 @@ pub struct Gpu {
 }
 
 static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn note_fork() {
+    FORKED.store(true, Ordering::Relaxed);
+}
 
 impl Driver {
     pub fn initialize() -> Result {
@@ -46,7 +50,9 @@ impl Driver {
             let visible = visible_devices(std::env::var("CUDA_VISIBLE_DEVICES").ok(), backend.device_count());
             Status::NO_DEVICE.unless(!visible.is_empty())?;
             let devices = visible.into_iter().map(|ordinal| Gpu { ordinal, primary: Primary::new() }).collect();
-            Ok(Self { backend, devices, process: std::process::id() })
+            // SAFETY: the handler only touches an atomic, and the library is never unloaded.
+            unsafe { libc::pthread_atfork(None, None, Some(note_fork)) };
+            Ok(Self { backend, devices })
         });
         Self::get().map(drop)
     }
@@ -54,7 +60,7 @@ impl Driver {
     /// As on a card, the child of a `fork` cannot use a driver that its parent initialised.
     pub fn get() -> Result<&'static Self> {
         let driver = DRIVER.get().ok_or(Status::NOT_INITIALIZED)?.as_ref().map_err(|&status| status)?;
-        Status::NOT_INITIALIZED.unless(driver.process == std::process::id()).map(|()| driver)
+        Status::NOT_INITIALIZED.unless(!FORKED.load(Ordering::Relaxed)).map(|()| driver)
     }
 
     pub fn device_count(&self) -> usize {
