@@ -59,7 +59,7 @@ impl Watcher<'_> {
                 "a kernel follows a null pointer",
                 "map what the pointer points to, before the kernel",
             ),
-            ..DeviceAddress::BIAS => (
+            NULL_REACH..DeviceAddress::BIAS => (
                 Rule::HostPointer,
                 "a kernel follows a host pointer",
                 "map what it points to as well, as in `copyin(s, s.member[0:n])`, or `attach` it",

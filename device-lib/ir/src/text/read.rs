@@ -59,7 +59,8 @@ impl FromStr for Function {
 
 fn declare_symbols<'a>(lines: &[Line<'a>]) -> Symbols<'a> {
     let declared = |keywords: &'static [&str]| {
-        lines.iter().copied().filter_map(move |mut line| keywords.contains(&line.next()).then(|| line.next()))
+        let words = lines.iter().copied().map(|mut line| (line.next(), line.next()));
+        words.filter(move |(keyword, _)| keywords.contains(keyword)).map(|(_, name)| name)
     };
     let variables = declared(&["variable"]).zip((0..).map(|index| Symbol::Variable(VariableId::new(index))));
     let functions = declared(&["function", "kernel"]).zip((0..).map(|index| Symbol::Function(FunctionId::new(index))));

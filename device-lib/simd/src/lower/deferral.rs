@@ -40,11 +40,7 @@ impl Deferral {
         let (uses, mut origins) = (cfg.use_counts(kernel), Vec::new());
         for (inst, op, _) in alive().filter(|&block| loops.innermost(block).is_some()).flat_map(|at| kernel.insts(at)) {
             let Op::Atomic(op @ (AtomicOp::Combine(_) | AtomicOp::AddFlushing), access) = op else { continue };
-            // The same operation does not close the window, so none of them may look at the old value.
-            let is_watched = cfg
-                .insts(kernel)
-                .any(|(other, other_op, _)| uses[other] > 0 && matches!(other_op, Op::Atomic(kind, _) if kind == op));
-            if is_watched || matches!(access.space, Space::Shared | Space::Local) {
+            if uses[inst] > 0 || matches!(access.space, Space::Shared | Space::Local) {
                 continue;
             }
             let origin = (Gathering { op, ty: kernel.ty(inst) }, kernel.values[inst].location);
