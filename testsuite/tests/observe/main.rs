@@ -159,7 +159,7 @@ fn the_trace_is_whole_however_the_program_ends() {
 fn the_summary_advises_from_evidence() {
     for device in DEVICES {
         let run = Observed::run(device, "programs/observe/habits.f90", &[], &[SUMMARY]).succeeded();
-        run.says(r"^- smooth#0 \(habits.f90:21\) ran on one lane.*, in all 5 of its launches");
+        run.says(r"^- smooth#0 \(habits.f90:22\) ran on one lane.*, in all 5 of its launches");
         run.says(r"^- \*fields::pressure \(781.2 KiB\) went to the device 5 times and came back 5 times");
         run.says(r"^Never freed.*\nfields::forgotten +0 +7.8 KiB");
         assert_eq!(run.count("^- "), 2);
