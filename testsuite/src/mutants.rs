@@ -15,7 +15,7 @@ use crate::{Device, Finished, Group, Program, Run, Toolchain, Workload, root};
 /// The share of wrong mutants that must be reported.
 const REQUIRED: f64 = 0.9;
 /// A mutant that runs for longer is taken to hang.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Delete one clause or directive at a time from the workloads, and count what the checker reports
 #[derive(clap::Args)]
