@@ -1,6 +1,6 @@
 //! Shows what the queues did: the log, the exit summary and the timeline.
 //!
-//! All three come from one stream of operations, which [`wrap`] draws from a device by standing in front of it. With
+//! All three come from one stream of operations, which `wrap` draws from a device by standing in front of it. With
 //! every view off the device is not wrapped, so nothing here is in a launch's path.
 //!
 //! Nothing here may cost the program its results: once [`start`] has succeeded, a view that fails says so and ends.

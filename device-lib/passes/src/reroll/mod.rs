@@ -3,8 +3,8 @@
 //! GCC repeats the body some power of two times, and before the loop runs as many single copies as the trip count
 //! leaves over. Lanes disagree about that count, which hides from every later analysis that they move together.
 //!
-//! The rolled loop is a guess: the first copy, with the steps divided. It is kept only if [`trips`] shows that the
-//! copies before the loop number what they should, and [`simulation`] that both forms do the same, step by step.
+//! The rolled loop is a guess: the first copy, with the steps divided. It is kept only if `trips` shows that the
+//! copies before the loop number what they should, and `simulation` that both forms do the same, step by step.
 
 mod guess;
 mod simulation;
