@@ -11,7 +11,13 @@ use regex_lite::Regex;
 use crate::{Language, Run, Toolchain};
 
 /// What to unpack. A few of libgomp's tests include the compiler's.
-const NEEDED: [&str; 4] = ["*/libgomp", "*/include", "*/gcc/testsuite/*/goacc", "*/gcc/testsuite/*/gomp"];
+const NEEDED: [&str; 5] = [
+    "*/libgomp",
+    "*/include",
+    "*/gcc/testsuite/*/goacc",
+    "*/gcc/testsuite/*/gomp",
+    "*/gcc/testsuite/*/execute/math.f90",
+];
 
 /// Which of libgomp's tests to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
