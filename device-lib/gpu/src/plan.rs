@@ -4,9 +4,6 @@ use oxacc_machine::{DeviceAddress, LaunchShape};
 
 use crate::analysis::Idleness;
 
-/// Stands in a slot's parameter when the value behind the slot is a parameter too. No memory has this address.
-pub(crate) const PASSED_BY_VALUE: u64 = u64::MAX;
-
 /// The most gangs in one block. Four warps fill any multiprocessor, and always fit its registers.
 pub(crate) const GANGS_PER_BLOCK: u32 = 4;
 
@@ -43,10 +40,10 @@ pub(crate) enum Word {
     Table,
     /// A slot of the table.
     Slot(usize),
-    /// The slot of this entry of the plan's value slots, or [`PASSED_BY_VALUE`].
-    Address(usize),
-    /// The value behind that slot, if it is passed.
+    /// The value behind this entry of the plan's value slots, if it is passed.
     Value(usize),
+    /// A bit for each of those entries, set if its value is passed.
+    Passed,
     /// The number of gangs that the program sees.
     Gangs,
 }
@@ -108,15 +105,12 @@ impl Plan {
     }
 
     fn word(&self, word: Word, launch: &Launch, table: Option<DeviceAddress>) -> Option<u64> {
-        let slot = |index: usize| launch.slots.get(index).map(|address| address.0);
-        let value = |entry: usize| launch.values.get(entry).copied().flatten();
         match word {
             Word::Table if self.needs_table(launch.slots.len()) => table.map(|table| table.0),
             Word::Table => Some(0),
-            Word::Slot(index) => slot(index),
-            Word::Address(entry) if value(entry).is_some() => Some(PASSED_BY_VALUE),
-            Word::Address(entry) => slot(self.value_slots[entry].index),
-            Word::Value(entry) => value(entry),
+            Word::Slot(index) => launch.slots.get(index).map(|address| address.0),
+            Word::Value(entry) => launch.values.get(entry).copied().flatten(),
+            Word::Passed => Some(launch.values.iter().rfold(0, |bits, value| bits << 1 | u64::from(value.is_some()))),
             Word::Gangs => Some(launch.shape.grid.x.into()),
         }
     }

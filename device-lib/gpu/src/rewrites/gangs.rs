@@ -11,7 +11,7 @@ use super::Kernel;
 use crate::Outcome;
 use crate::analysis::{Buffer, Idleness, contains};
 use crate::edit::replace_each;
-use crate::plan::{PASSED_BY_VALUE, Word};
+use crate::plan::Word;
 
 const GANG_COUNT: Op = Op::Special(Special::GridSize(Axis::X));
 
@@ -45,7 +45,7 @@ fn can_ever_tell(idleness: &Idleness, kernel: &Kernel) -> bool {
     let block = Dim3::new(kernel.dims.vector.unwrap_or(WARP_SIZE), kernel.dims.workers.unwrap_or(WARP_SIZE), 1);
     let shape = LaunchShape { grid: Dim3::new(1 << 16, 1, 1), block, dynamic_shared: 0 };
     [1, 5].into_iter().any(|sample| {
-        let word = |word| Some(if let Word::Address(_) = word { PASSED_BY_VALUE } else { sample });
+        let word = |word| Some(if word == Word::Passed { u64::MAX } else { sample });
         idleness.gangs_to_launch(shape, word) < shape.grid.x
     })
 }

@@ -1,11 +1,11 @@
 //! Uses arguments directly, where GCC loads them in one thread and broadcasts them to the rest.
 //!
 //! **Safe when** every path that can feed a shuffle, a load of the broadcast buffer or a block parameter starts at one
-//! value of the entry block that all threads agree on. Paths that the sending thread cannot take do not count, nor do
+//! value, from the start of the kernel, that all threads agree on. Paths that the sending thread cannot take do not count, nor do
 //! registers that were never written. A store to the buffer goes once no load can read it.
 
 use oxacc_ir::analysis::Cfg;
-use oxacc_ir::{Block, Def, Function, Op, Substitution, Value};
+use oxacc_ir::{Block, Def, EntitySet, Function, Op, Substitution, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Kernel;
@@ -27,6 +27,7 @@ pub(super) fn run(kernel: &mut Kernel) -> Outcome {
         dims,
         params: params.collect(),
         invariants: Invariants::new(function),
+        same_in_gang: &kernel.same_in_gang,
         buffer: Buffer::new(function, &cfg, dims, &kernel.private_buffers),
         paths: [Threads::All, Threads::FirstLanes, Threads::First]
             .into_iter()
@@ -59,6 +60,7 @@ struct Copies<'a> {
     /// The block and position of each parameter.
     params: FxHashMap<Value, (Block, usize)>,
     invariants: Invariants,
+    same_in_gang: &'a EntitySet<Value>,
     buffer: Buffer,
     paths: FxHashMap<Threads, Paths>,
 }
@@ -73,15 +75,15 @@ impl Copies<'_> {
                 _ if seen.len() > MAX_COPIES => return None,
                 _ if !seen.insert((value, threads)) => {}
                 Def::Undefined => {}
+                _ if self.invariants.contains(function, value) || self.same_in_gang.contains(value) => {
+                    if *origin.get_or_insert(value) != value {
+                        return None;
+                    }
+                }
                 Def::Param => {
                     let (block, position) = self.params[&value];
                     let edges = self.cfg.incoming(block).iter().filter(|&&edge| self.paths[&threads].take(edge));
                     work.extend(edges.map(|&edge| (function.edge(edge).args[position], threads)));
-                }
-                _ if self.invariants.contains(function, value) => {
-                    if *origin.get_or_insert(value) != value {
-                        return None;
-                    }
                 }
                 Def::Inst(Op::Select, ref operands) => match threads.decide(function, self.dims, operands[0]) {
                     Some(holds) => work.push((operands[2 - usize::from(holds)], threads)),

@@ -13,8 +13,8 @@ mod values;
 use std::collections::BTreeSet;
 
 use oxacc_ir::{
-    Access, Builder, Extent, Function, FunctionId, KernelParameter, Module, Op, SecondaryMap, Space, Type, Value,
-    VariableId,
+    Access, Builder, EntitySet, Extent, Function, FunctionId, KernelParameter, Module, Op, SecondaryMap, Space, Type,
+    Value, VariableId,
 };
 use oxacc_passes::optimize;
 use rustc_hash::FxHashMap;
@@ -46,18 +46,21 @@ pub(crate) struct Kernel<'a> {
     target: Target,
     /// The broadcast buffers that none of those functions uses.
     private_buffers: Vec<VariableId>,
+    /// Values that a gang's threads agree on, and that are defined before all code but the entry block's and their own.
+    same_in_gang: EntitySet<Value>,
     plan: Plan,
 }
 
 /// A rewrite of one kernel.
 type Pass = fn(&mut Kernel) -> Outcome;
 
-/// `hoist` runs twice: to bring the table to its loads, and then to bring what they load to its uses.
-const KERNEL_PASSES: [(Rewrite, Pass); 7] = [
+/// `hoist` brings the table to its loads, then the addresses that those give to theirs, then the values to their uses.
+const KERNEL_PASSES: [(Rewrite, Pass); 8] = [
     (Rewrite::Hoist, hoist::run),
     (Rewrite::Arguments, arguments::run),
     (Rewrite::Hoist, hoist::run),
     (Rewrite::Values, values::run),
+    (Rewrite::Hoist, hoist::run),
     (Rewrite::Gangs, gangs::run),
     (Rewrite::Pack, pack::run),
     (Rewrite::Combine, combine::run),
@@ -91,8 +94,17 @@ pub(crate) fn run(module: &mut Module, options: &Options, target: Target) -> Vec
         };
         let private_buffers = buffers.iter().copied().filter(is_private).collect();
         let dims = Dims { workers: described.workers, vector: described.vector };
-        let mut kernel =
-            Kernel { module, id, callees, dims, gpu: options.gpu, target, private_buffers, plan: Plan::new() };
+        let mut kernel = Kernel {
+            module,
+            id,
+            callees,
+            dims,
+            gpu: options.gpu,
+            target,
+            private_buffers,
+            same_in_gang: EntitySet::new(),
+            plan: Plan::new(),
+        };
         kernel.bound_registers();
         for (rewrite, pass) in KERNEL_PASSES.into_iter().filter(|&(rewrite, _)| is_on(rewrite)) {
             record(&mut reports[id], rewrite, pass(&mut kernel), kernel.function_mut());

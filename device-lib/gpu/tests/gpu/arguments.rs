@@ -132,6 +132,24 @@ fn parts_of_a_value_are_read_from_its_parameter() {
 }
 
 #[test]
+fn values_that_lane_zero_starts_with_are_broadcast_only_when_they_are_in_memory() {
+    let body = format!(
+        "{} {BROADCAST} shfl.sync.idx.b32 %r2, %r2, 0, 31, -1; mad.wide.u32 %d1, %lane, 16, %data; st.u64 [%d1], %d0; st.u32 [%d1+8], %r2;",
+        in_lane_zero("ld.u64 %d0, [%cell]; ld.u32 %r2, [%count];")
+    );
+    let ptx = Sample::new(&body).check().compiled.ptx;
+    assert!(ptx.rfind("shfl") < ptx.find("bar.warp.sync"), "{ptx}");
+}
+
+#[test]
+fn a_value_is_not_read_ahead_of_a_store_that_may_change_it() {
+    let mut sample =
+        Sample::new(&(in_lane_zero("st.u64 [%data], 7; ld.u64 %d0, [%cell];") + BROADCAST + "st.u64 [%data+8], %d0;"));
+    sample.case.arguments[2] = Argument::Buffer(0);
+    assert_eq!(sample.check().buffers[0].values[1], 7);
+}
+
+#[test]
 fn a_slot_with_any_other_use_is_not_a_value() {
     for body in [
         "ld.u64 %d0, [%data]; st.u64 [%data], 5; st.u64 [%cell], 1;",

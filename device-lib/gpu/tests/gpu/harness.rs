@@ -47,6 +47,10 @@ pub fn run(case: &Case, compiled: &Compiled, pass_values: bool) -> Result<(Vec<B
 
 fn value_of(case: &Case, slot: ValueSlot) -> Option<u64> {
     let Argument::Buffer(index) = case.arguments[slot.index] else { return None };
+    // The launch path passes no value that another slot leads to as well.
+    (case.arguments.iter().filter(|argument| matches!(argument, Argument::Buffer(other) if *other == index)).count()
+        == 1)
+        .then_some(())?;
     let Buffer { ty, values } = &case.buffers[index];
     let bytes = values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(ty.bytes() as usize));
     Some(bytes.take(slot.size).zip(0..).map(|(byte, place)| u64::from(byte) << (8 * place)).sum())
