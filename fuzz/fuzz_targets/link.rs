@@ -17,7 +17,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         kernels.map(|kernel| OpenAccKernel { name: &kernel.name, workers: Some(1), vector: Some(32) }).collect();
     let options = Options { gpu: Gpu::default(), rewrites: Rewrites::all(), openacc: &openacc };
     let compiled = oxacc_gpu::compile(&sources, Keep::AllVariables, &options).unwrap();
-    let relinked = oxacc_lower::lower(&[Source::new("rewritten", compiled.ptx)], Keep::AllVariables);
+    let modules: Vec<_> = compiled.modules().map(|text| Source::new("rewritten", text)).collect();
+    let relinked = oxacc_lower::lower(&modules, Keep::AllVariables);
     // A symbol that is named like one of the emitter's registers spoils its text, and the driver then gets the original.
     relinked.iter().for_each(|module| oxacc_ir::verify(module).unwrap());
 });

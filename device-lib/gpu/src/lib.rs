@@ -1,7 +1,9 @@
 //! Turns a program's PTX into PTX that runs faster on a GPU, and a [`Plan`] for launching each kernel.
 //!
-//! Every program is linked into one module. An OpenACC program is then lowered to the IR, passed through the list in
-//! the `rewrites` module, and emitted again. If it cannot be lowered or emitted, it is only linked.
+//! An OpenACC program is linked into one module, lowered to the IR, passed through the list in the `rewrites` module,
+//! and emitted again. Any other program, or one that cannot be lowered or emitted, is only linked: it loses what no
+//! kernel reaches, but stays in its modules. Given OpenMP's run-time library as one module, `ptxas` nearly doubles the
+//! registers of every kernel.
 //!
 //! A rewritten kernel computes what the original does, except for the order of a reduction. Beyond what the PTX manual
 //! promises, the rewrites rely on three of GCC's conventions and no others:
@@ -23,7 +25,8 @@ mod rewrites;
 mod stack;
 mod target;
 
-use oxacc_ptx::ast::{self, Item};
+use oxacc_ptx::ast;
+use oxacc_ptx::embedded::{self, PREAMBLE};
 pub use oxacc_ptx::{Error, Keep, Source};
 
 pub use self::emit::Unsupported;
@@ -36,7 +39,7 @@ use self::target::Target;
 /// A program that is ready for the driver.
 #[derive(Clone, Debug)]
 pub struct Compiled {
-    /// One module of PTX.
+    /// Its [`Self::modules`], one after the other.
     pub ptx: String,
     /// The stack that its kernels need.
     pub stack: Stack,
@@ -44,6 +47,13 @@ pub struct Compiled {
     pub kernels: Vec<Kernel>,
     /// Why an OpenACC program was only linked.
     pub not_rewritten: Option<String>,
+}
+
+impl Compiled {
+    /// What to give the driver: one module if the program was rewritten, and otherwise what is left of each source.
+    pub fn modules(&self) -> impl Iterator<Item = &str> {
+        embedded::concatenated(&self.ptx)
+    }
 }
 
 /// A kernel of a [`Compiled`] program.
@@ -63,7 +73,7 @@ pub struct Kernel {
 
 /// Links `sources`, and rewrites the kernels that `options` lists.
 pub fn compile(sources: &[Source], keep: Keep, options: &Options) -> Result<Compiled, Error> {
-    let mut linked = oxacc_ptx::link(sources, keep)?;
+    let linked = oxacc_ptx::link(sources, keep)?;
     let describe = |(kernel, stack): (&ast::Function, _)| Kernel {
         name: kernel.name.to_string(),
         source: linked.source_of(kernel).map(|(path, line)| (path.to_owned(), line)),
@@ -79,8 +89,8 @@ pub fn compile(sources: &[Source], keep: Keep, options: &Options) -> Result<Comp
         Some(Err(reason)) => Some(reason),
         None => None,
     };
-    hide_functions(&mut linked);
-    Ok(Compiled { ptx: linked.to_string(), stack, kernels, not_rewritten })
+    let parts = oxacc_ptx::split(linked).into_iter().map(|part| format!("{PREAMBLE}\n{part}\n"));
+    Ok(Compiled { ptx: parts.collect(), stack, kernels, not_rewritten })
 }
 
 /// Writes a module as PTX for `gpu`, with no rewrites.
@@ -103,16 +113,4 @@ fn rewrite(
     let ptx = emit::emit(module, target).map_err(|error| error.to_string())?;
     kernels.iter_mut().zip(results).for_each(|(kernel, result)| (kernel.plan, kernel.report) = result);
     Ok(ptx)
-}
-
-/// Makes the device functions local, so that the driver need not keep a copy of one that it has inlined.
-fn hide_functions(linked: &mut ast::Module) {
-    for item in &mut linked.items {
-        if let Item::Function(function) = item
-            && !function.is_kernel
-            && function.linkage != Some(ast::Linkage::Extern)
-        {
-            function.linkage = None;
-        }
-    }
 }

@@ -14,6 +14,14 @@ use crate::Source;
 /// Each of GCC's modules opens with this comment.
 pub const PREAMBLE: &str = "// BEGIN PREAMBLE";
 
+/// The modules of a text in which each but the first starts with a line of [`PREAMBLE`].
+pub fn concatenated(text: &str) -> impl Iterator<Item = &str> {
+    let starts = text.match_indices(PREAMBLE).map(|(start, _)| start).filter(|&start| text[..start].ends_with('\n'));
+    let first_module = text.find(".version").unwrap_or(text.len());
+    let ends = starts.filter(move |&start| start > first_module).chain([text.len()]);
+    ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end)..end]))
+}
+
 /// Linkers make about four.
 const MAX_SEGMENTS: usize = 64;
 

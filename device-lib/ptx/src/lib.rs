@@ -25,6 +25,6 @@ mod source;
 
 pub use ast::Module;
 pub use error::{Diagnostic, Error, ErrorKind};
-pub use link::{DEVICE_FUNCTIONS, Keep, link};
+pub use link::{DEVICE_FUNCTIONS, Keep, link, split};
 pub use parse::{MAX_NESTING, MAX_SOURCE_BYTES, parse};
 pub use source::{Source, Span};

@@ -107,8 +107,9 @@ impl Loader {
     }
 
     fn load_rewritten(&self, source: &ModuleSource<'_>, compiled: Compiled, target: Target<'_>) -> Result<CudaModule> {
-        let input = Input { name: format!("{}, rewritten", source.name), ptx: compiled.ptx.as_bytes() };
-        let mut module = self.compile(&[input], target)?;
+        let inputs =
+            compiled.modules().map(|ptx| Input { name: format!("{}, rewritten", source.name), ptx: ptx.as_bytes() });
+        let mut module = self.compile(&inputs.collect::<Vec<_>>(), target)?;
         module.rewritten = compiled.kernels.into_iter().map(|kernel| (kernel.name.clone(), kernel)).collect();
         Ok(module)
     }

@@ -5,12 +5,14 @@
 //! [`DEVICE_FUNCTIONS`] and arrays of dynamic shared memory.
 
 mod references;
+mod split;
 mod symbols;
 
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::split::split;
 use self::symbols::{ItemId, Scopes, Symbol};
 use crate::ast::{File, Function, Item, Linkage, Module, Name, Statement, Variable};
 use crate::{Diagnostic, Error, Source, Span};

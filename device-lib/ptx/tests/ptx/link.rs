@@ -115,6 +115,20 @@ fn the_one_line_modules_of_mkoffload_link() {
 }
 
 #[test]
+fn a_linked_module_splits_into_what_is_left_of_its_sources() {
+    let modules = [
+        ".extern .func f; .extern .func free; .extern .shared .u8 x[4]; .entry k { call f; call free; st.u8 [x], 1; }",
+        ".visible .func unused {}",
+        ".visible .shared .u8 x[4]; .global .u8 own; .visible .func f; .func g { st.u8 [own], 1; } .alias f, g;",
+    ];
+    let expected = [
+        ".extern .func free; .extern .func g; .extern .shared .u8 x[4]; .entry k; .entry k { call g; call free; st.u8 [x], 1; }",
+        ".visible .func g; .visible .shared .u8 x[4]; .global .u8 own; .visible .func g { st.u8 [own], 1; }",
+    ];
+    assert_eq!(oxacc_ptx::split(link(&modules).unwrap()), expected.map(|items| parse(items).unwrap()));
+}
+
+#[test]
 fn a_long_chain_of_calls_does_not_overflow_the_stack() {
     let chain: String = (0..50_000).map(|link| format!(".func f{} {{ call f{link}; }}\n", link + 1)).collect();
     let module = link(&[&format!(".func f0 {{ ret; }} {chain} .entry k {{ call f50000; }}")]).unwrap();

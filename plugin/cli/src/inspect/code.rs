@@ -32,14 +32,12 @@ impl<'a> Code<'a> {
         }
         let text = String::from_utf8_lossy(&fatbin::ptx(bytes)?).into_owned();
         // What `--ptx` prints is several modules, one after the other.
-        let mut starts: Vec<_> = text.match_indices(PREAMBLE).map(|(start, _)| start).skip(1).collect();
-        starts.insert(0, 0);
-        let ends = starts[1..].iter().copied().chain([text.len()]);
-        let source = |((&start, end), number): ((&usize, usize), u32)| {
-            let name = if starts.len() == 1 { name.to_string() } else { format!("{name}, module {number}") };
-            Source::new(name, text[start..end].to_owned())
+        let modules: Vec<_> = embedded::concatenated(&text).collect();
+        let source = |(&module, number): (&&str, u32)| {
+            let name = if modules.len() == 1 { name.to_string() } else { format!("{name}, module {number}") };
+            Source::new(name, module.to_owned())
         };
-        Ok(vec![Self { sources: starts.iter().zip(ends).zip(1..).map(source).collect(), tables: None }])
+        Ok(vec![Self { sources: modules.iter().zip(1..).map(source).collect(), tables: None }])
     }
 
     /// Writes the modules so that [`Self::read`] can part them again. GCC leaves the preamble out of a few.

@@ -37,7 +37,7 @@ pub fn write(
         (_, Some(reason)) => writeln!(out, "It is not rewritten: {reason}")?,
         _ => {}
     }
-    let usage = toolkit.map(|toolkit| toolkit.usage(&compiled.ptx, sm)).transpose();
+    let usage = toolkit.map(|toolkit| toolkit.usage(compiled, sm)).transpose();
     let usage =
         usage.or_else(|error| writeln!(out, "Its registers are unknown: {error}").map(|()| None))?.unwrap_or_default();
 

@@ -62,6 +62,9 @@ Examples:
   oxacc inspect --asm --device cpu ./jacobi
   oxacc inspect --tally build/*";
 
+/// The threads of an OpenMP team, unless the program asks for others. Each is a warp.
+const OPENMP_THREADS: u32 = 8;
+
 fn parse_architecture(text: &str) -> Result<u32, &'static str> {
     text.strip_prefix("sm_").and_then(|number| number.parse().ok()).ok_or("expected an architecture such as sm_90")
 }
@@ -117,7 +120,7 @@ fn show(
         _ if view.ptx => code.write(out)?,
         _ if view.optimized => out.write_all(code.compile(target)?.ptx.as_bytes())?,
         _ if !view.asm => describe::write(out, path, code, &code.compile(target)?, target, toolkit)?,
-        Some(toolkit) => out.write_all(toolkit.disassemble(&code.compile(target)?.ptx, target.gpu.sm)?.as_bytes())?,
+        Some(toolkit) => out.write_all(toolkit.disassemble(&code.compile(target)?, target.gpu.sm)?.as_bytes())?,
         None if settings.device == DeviceChoice::Auto || settings.device == DeviceChoice::Cpu => {
             cpu_assembly(out, code, settings)?
         }
@@ -126,12 +129,15 @@ fn show(
     Ok(())
 }
 
-/// Each kernel as the CPU device compiles it for a block of one worker, unless the program has fixed more.
+/// Each kernel as the CPU device compiles it for its default block.
 fn cpu_assembly(out: &mut impl Write, code: &Code, settings: &Settings) -> Result<()> {
     let (module, compiler) = (oxacc_lower::lower(&code.sources, code.keep())?, cpu::compiler(settings)?);
     for (id, function) in module.functions.iter().filter(|(_, function)| function.kernel.is_some()) {
         let listed = code.kernels().iter().find(|kernel| kernel.name == function.name);
-        let (vector, workers) = listed.map_or((None, None), |kernel| (kernel.vector, kernel.workers));
+        let (vector, workers) = match listed {
+            Some(kernel) if kernel.vector.is_none() => (None, Some(OPENMP_THREADS)),
+            _ => listed.map_or((None, None), |kernel| (kernel.vector, kernel.workers)),
+        };
         let block = Dim3::new(vector.unwrap_or(WARP_SIZE), workers.unwrap_or(1), 1);
         writeln!(out, "# {}, for blocks of {block}", source_name(&function.name))?;
         writeln!(out, "{}", compiler.show(&module, id, block, Stage::Assembly)?)?;

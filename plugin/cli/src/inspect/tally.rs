@@ -43,7 +43,7 @@ impl Tally {
             return Ok(());
         };
         if let Some(toolkit) = toolkit {
-            toolkit.usage(&program.ptx, target.gpu.sm)?;
+            toolkit.usage(&program, target.gpu.sm)?;
             self.assembled += 1;
         }
         for kernel in program.kernels.iter().filter(|kernel| kernel.plan.is_some()) {

@@ -6,6 +6,7 @@ use std::process::{Command, Output};
 use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, ensure};
+use oxacc_gpu::Compiled;
 use tempfile::TempDir;
 
 pub struct Toolkit {
@@ -46,21 +47,23 @@ impl Toolkit {
         self.nvdisasm.is_some()
     }
 
-    /// Gives the cubin's path, and the assembler's account of it.
-    fn assemble(&self, folder: &TempDir, ptx: &str, sm: u32) -> Result<(PathBuf, String)> {
-        let (source, cubin) = (folder.path().join("module.ptx"), folder.path().join("module.cubin"));
-        fs::write(&source, ptx)?;
-        let mut command = Command::new(&self.ptxas);
-        command
-            .args(["--verbose", "--generate-line-info", &format!("--gpu-name=sm_{sm}"), "-o"])
-            .arg(&cubin)
-            .arg(source);
-        Ok((cubin, String::from_utf8_lossy(&output(&mut command)?.stderr).into_owned()))
+    /// Gives the path of each module's cubin, and the assembler's account of it.
+    fn assemble(&self, folder: &TempDir, program: &Compiled, sm: u32) -> Result<Vec<(PathBuf, String)>> {
+        let as_part = program.modules().nth(1).map(|_| "--compile-only");
+        let assemble = |(ptx, number): (&str, u32)| {
+            let [source, cubin] = ["ptx", "cubin"].map(|extension| folder.path().join(format!("{number}.{extension}")));
+            fs::write(&source, ptx)?;
+            let mut command = Command::new(&self.ptxas);
+            command.args(["--verbose", "--generate-line-info", &format!("--gpu-name=sm_{sm}")]).args(as_part);
+            let log = output(command.arg("-o").arg(&cubin).arg(source))?.stderr;
+            Ok((cubin, String::from_utf8_lossy(&log).into_owned()))
+        };
+        program.modules().zip(1..).map(assemble).collect()
     }
 
-    /// By kernel.
-    pub fn usage(&self, ptx: &str, sm: u32) -> Result<HashMap<String, Usage>> {
-        let (_, log) = self.assemble(&TempDir::new()?, ptx, sm)?;
+    /// By kernel. It is empty for a program of several modules, whose registers the driver's linker decides.
+    pub fn usage(&self, program: &Compiled, sm: u32) -> Result<HashMap<String, Usage>> {
+        let [(_, log)] = &self.assemble(&TempDir::new()?, program, sm)?[..] else { return Ok(HashMap::new()) };
         let kernel = |section: &str| {
             let number_before = |words| section.split_once(words)?.0.rsplit(' ').next()?.parse().ok();
             let usage =
@@ -71,12 +74,15 @@ impl Toolkit {
     }
 
     /// SASS, with the source line of each run of instructions.
-    pub fn disassemble(&self, ptx: &str, sm: u32) -> Result<String> {
+    pub fn disassemble(&self, program: &Compiled, sm: u32) -> Result<String> {
         let nvdisasm = self.nvdisasm.as_ref().context("NVIDIA's nvdisasm is not on PATH or under CUDA_HOME")?;
         let folder = TempDir::new()?;
-        let (cubin, _) = self.assemble(&folder, ptx, sm)?;
-        let listing = output(Command::new(nvdisasm).args(["--print-code", "--print-line-info"]).arg(cubin))?;
-        Ok(String::from_utf8_lossy(&listing.stdout).into_owned())
+        let disassemble = |(cubin, _)| {
+            let listing =
+                output(Command::new(nvdisasm).args(["--print-code", "--print-line-info"]).arg::<PathBuf>(cubin))?;
+            Ok(String::from_utf8_lossy(&listing.stdout).into_owned())
+        };
+        self.assemble(&folder, program, sm)?.into_iter().map(disassemble).collect()
     }
 }
 
