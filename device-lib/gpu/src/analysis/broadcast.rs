@@ -1,7 +1,7 @@
 //! GCC's two ways to hand a value from one thread to the rest: a shuffle from lane 0, and a buffer in shared memory.
 
 use oxacc_ir::analysis::Cfg;
-use oxacc_ir::{Block, EntitySet, Function, IntOp, Op, ShuffleMode, Value, VariableId, WARP_SIZE};
+use oxacc_ir::{Block, EntitySet, Function, IntOp, Op, ShuffleMode, Value, VariableId, VoteMode, WARP_SIZE};
 use rustc_hash::FxHashMap;
 
 use super::pointers::Use;
@@ -11,6 +11,12 @@ use super::{Dims, Paths, Pointers, Threads};
 pub(crate) fn broadcast_source(function: &Function, inst: Value) -> Option<Value> {
     let (Op::Shuffle(ShuffleMode::Index), &[value, lane, clamp, _]) = function.inst(inst)? else { return None };
     (function.as_const(lane) == Some(0) && function.as_const(clamp) == Some(u64::from(WARP_SIZE) - 1)).then_some(value)
+}
+
+/// Whether `inst` asks which lanes are present. GCC 11 does that after single-lane code, and traps unless all are.
+pub(crate) fn is_roll_call(function: &Function, inst: Value) -> bool {
+    matches!(function.inst(inst), Some((Op::Vote(VoteMode::Ballot), &[yes, members]))
+        if function.as_const(yes) == Some(1) && function.op(members) == Some(Op::ActiveMask))
 }
 
 /// Whether `address` is `buffer` plus something. With wide vectors, each worker has a part of its own.

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::range::Range;
-use super::{Buffer, Dims, Threads, accumulations, broadcast_source, identity};
+use super::{Buffer, Dims, Threads, accumulations, broadcast_source, identity, is_roll_call};
 use crate::plan::Word;
 
 /// A larger circuit would cost more time at each launch than it could save.
@@ -253,6 +253,7 @@ impl Tracer<'_> {
                 let [_, first_lanes, first] = inputs[0];
                 [first_lanes, first_lanes, first]
             }
+            _ if is_roll_call(kernel, inst) => [self.add(Node::Known(Range::exactly(ty, u64::MAX))); 3],
             Op::Shuffle(_) => [inputs[0][0]; 3],
             Op::Load(_) if let Some(stored) = self.buffer.values(kernel, inst) => {
                 let pairs = stored.into_iter().flat_map(|value| [self.truth(true), self.value(value)[2]]).collect();

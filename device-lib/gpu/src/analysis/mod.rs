@@ -8,7 +8,7 @@ mod pointers;
 mod range;
 mod threads;
 
-pub(crate) use broadcast::{Buffer, broadcast_source, is_broadcast_buffer};
+pub(crate) use broadcast::{Buffer, broadcast_source, is_broadcast_buffer, is_roll_call};
 pub(crate) use calls::{Calls, contains};
 pub(crate) use idleness::Idleness;
 use oxacc_ir::analysis::Cfg;

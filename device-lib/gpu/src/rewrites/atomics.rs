@@ -18,7 +18,7 @@ use oxacc_passes::atomics::uncast;
 use rustc_hash::FxHashMap;
 
 use crate::Outcome;
-use crate::analysis::{Dims, Paths, Threads, broadcast_source, is_broadcast_buffer};
+use crate::analysis::{Dims, Paths, Threads, broadcast_source, is_broadcast_buffer, is_roll_call};
 use crate::edit::{at_start, replace_each, unless};
 
 /// How deep in a sum the expected value may lie.
@@ -304,6 +304,7 @@ impl Trip<'_> {
             {
                 self.now(source)
             }
+            _ if is_roll_call(function, inst) => Symbol::Bits(u32::MAX.into()),
             Op::Store(_) if is_buffer() => {
                 self.sent = Some((self.now(operands[0]), function.ty(operands[1]), self.now(operands[1])));
                 Symbol::Unknown

@@ -56,6 +56,24 @@ fn code_from_before_sync_shuffles_keeps_a_target_that_runs_lanes_in_step() -> Re
 }
 
 #[test]
+fn its_test_that_the_lanes_are_in_step_stays_and_stops_no_rewrite() {
+    let swap = in_lane_zero(
+        "mov.u64 %d1, %d0; add.u64 %d2, %d1, %d3; atom.cas.b64 %d0, [%cell], %d1, %d2; setp.ne.u64 %p0, %d0, %d1;",
+    );
+    let sum = format!(
+        "mov.u64 %d3, 0; {} mov.u64 %d0, 0; again: setp.eq.u32 %p0, 1, 0; {swap} selp.u32 %r0, 1, 0, %p0;
+         shfl.idx.b32 %r0, %r0, 0, 31; setp.ne.u32 %p0, %r0, 0; @%p0 bra.uni again;",
+        gang_loop("add.u64 %d3, %d3, 1;")
+    );
+    let roll_call = "vote.ballot.b32 %r8, 1; setp.eq.b32 %p8, %r8, -1; @!%p8 trap; @!%p8 exit;";
+    let mut sample =
+        Sample::new(&sum.replace("bar.warp.sync -1;", roll_call).replace("shfl.sync", "shfl").replace("31, -1", "31"))
+            .gangs(600);
+    sample.case.ptx = sample.case.ptx.replace(".version 6.0", ".version 3.1");
+    assert_eq!(sample.check().applies(Rewrite::Atomics).has("trap").lacks(".cas.").launched(), 8);
+}
+
+#[test]
 fn a_large_block_bounds_the_registers() {
     let sample = || Sample::new("st.u64 [%cell], 1;").gangs(1);
     sample().workers(32).check().has(".maxntid 32, 32, 1");
