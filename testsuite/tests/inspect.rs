@@ -42,25 +42,34 @@ fn spills(description: &str) -> Vec<u32> {
 }
 
 #[test]
-fn every_workload_assembles_with_no_new_spills() -> Result<()> {
+fn every_workload_assembles_without_spills() -> Result<()> {
     for workload in Workload::all()? {
         let program = workload.offloading().flags(["-O2", "-g"]).build(&Toolchain::from_environment()?)?;
         for arch in ["sm_75", "sm_90"] {
-            let after = output(&mut with_toolkit(&["--arch", arch], &program)?)?;
+            let description = output(&mut with_toolkit(&["--arch", arch], &program)?)?;
             ensure!(
-                !spills(&after).is_empty() && !after.contains("not rewritten") && !after.contains("cannot be"),
-                "{after}"
+                ["not rewritten", "cannot be", "ptxas failed"].iter().all(|trouble| !description.contains(trouble)),
+                "{description}"
             );
-            if workload.group != Group::Target {
-                let before =
-                    output(with_toolkit(&["--arch", arch], &program)?.env("OXACC_CUDA_DISABLE_REWRITES", "all"))?;
-                ensure!(
-                    spills(&after).iter().zip(spills(&before)).all(|(&after, before)| after <= before),
-                    "{before}{after}"
-                );
-                ensure!(!after.contains("in device memory") && !after.contains("atomics   no:"), "{after}");
-            }
+            let spills = spills(&description);
+            // An OpenMP program stays in its modules, so its registers are not known before the driver links it.
+            ensure!(workload.group == Group::Target || spills.iter().max() == Some(&0), "{description}");
         }
+    }
+    Ok(())
+}
+
+/// The table in `docs/rewrites.md`, which holds under each GCC.
+#[test]
+fn the_manual_says_which_rewrites_apply_to_each_workload() -> Result<()> {
+    let manual = fs::read_to_string(oxacc_testsuite::root().join("../docs/rewrites.md"))?;
+    for workload in Workload::all()?.into_iter().filter(|workload| workload.group != Group::Target) {
+        let program = workload.offloading().flags(["-O2", "-g"]).build(&Toolchain::from_environment()?)?;
+        let tally = output(&mut inspect(&["--tally"], &program)?)?;
+        let changed = tally.lines().filter(|line| line.starts_with("| `")).filter_map(|line| line.split(" | ").nth(1));
+        let cells: Vec<_> = tally.split(' ').take(1).chain(changed).collect();
+        let row = format!("| `{}` | {} |", workload.source, cells.join(" | "));
+        ensure!(manual.contains(&row), "the manual lacks this row:\n{row}");
     }
     Ok(())
 }
