@@ -59,7 +59,7 @@ fn every_workload_assembles_without_spills() -> Result<()> {
     Ok(())
 }
 
-/// The table in `docs/rewrites.md`, which holds under each GCC.
+/// The table in `docs/rewrites.md`.
 #[test]
 fn the_manual_says_which_rewrites_apply_to_each_workload() -> Result<()> {
     let manual = fs::read_to_string(oxacc_testsuite::root().join("../docs/rewrites.md"))?;
