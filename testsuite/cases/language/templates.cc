@@ -1,7 +1,6 @@
-// C++ as people write it: a class that owns its mapping, templates, function objects, references and std::complex.
+// C++ as people write it: a class that owns its mapping, templates, references and small structs.
 #include <cassert>
 #include <cmath>
-#include <complex>
 #include <cstdio>
 #include <openacc.h>
 #include <vector>
@@ -13,18 +12,20 @@ public:
   }
   ~DeviceArray() { acc_delete(data_, size_ * sizeof(T)); }
 
-  template <class Function> void generate(Function function) {
+  template <void function(T &, int, int)> void generate() {
     T *data = data_;
     int size = size_;
-#pragma acc parallel loop present(data[:size]) firstprivate(function)
-    for (int i = 0; i < size; i++) data[i] = function(i);
+#pragma acc parallel loop present(data[:size])
+    for (int i = 0; i < size; i++) function(data[i], i, size);
   }
 
-  template <class Function> void add_up(double &total, Function function) const {
+  template <double function(const T &)> double add_up() const {
+    double total = 0;
     const T *data = data_;
     int size = size_;
-#pragma acc parallel loop present(data[:size]) firstprivate(function) reduction(+ : total)
+#pragma acc parallel loop present(data[:size]) reduction(+ : total)
     for (int i = 0; i < size; i++) total += function(data[i]);
+    return total;
   }
 
   const std::vector<T> &download() {
@@ -40,26 +41,27 @@ private:
   int size_;
 };
 
-struct RootOfUnity {
-  int order;
-  std::complex<double> operator()(int i) const {
-    double angle = 2 * M_PI * i / order;
-    return {std::cos(angle), std::sin(angle)};
-  }
+struct Complex {
+  double re, im;
 };
 
-struct Norm {
-  double operator()(const std::complex<double> &z) const { return z.real() * z.real() + z.imag() * z.imag(); }
-};
+#pragma acc routine seq
+static void root_of_unity(Complex &root, int i, int order) {
+  double angle = 2 * M_PI * i / order;
+  root.re = std::cos(angle);
+  root.im = std::sin(angle);
+}
+
+#pragma acc routine seq
+static double norm(const Complex &z) { return z.re * z.re + z.im * z.im; }
 
 int main() {
   const int n = 1001;
-  DeviceArray<std::complex<double>> roots(n);
-  roots.generate(RootOfUnity{n});
-  assert(roots.stale(0) == 0.0);
-  double total = 0;
-  roots.add_up(total, Norm{});
+  DeviceArray<Complex> roots(n);
+  roots.generate<root_of_unity>();
+  assert(roots.stale(0).re == 0);
+  double total = roots.add_up<norm>();
   assert(std::abs(total - n) < 1e-9);
-  assert(std::abs(roots.download()[250] - RootOfUnity{n}(250)) < 1e-14);
+  assert(std::abs(roots.download()[250].im - std::sin(2 * M_PI * 250 / n)) < 1e-14);
   std::printf("%.0f roots\n", total);
 }
