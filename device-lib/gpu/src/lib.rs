@@ -107,6 +107,14 @@ fn rewrite(
     kernels: &mut [Kernel],
 ) -> Result<String, String> {
     let mut module = oxacc_lower::lower_linked(linked, sources).map_err(|error| error.to_string())?;
+    // From GCC 14 on, `print` reaches more of libgfortran than this, and `stop` far less. As one module, that much
+    // takes ptxas over a minute and then crashes it.
+    const MOST_FORTRAN_FUNCTIONS: usize = 100;
+    if module.functions.values().filter(|function| function.name.starts_with("_gfortran")).count()
+        > MOST_FORTRAN_FUNCTIONS
+    {
+        return Err("its kernels reach Fortran's I/O library, which is too large for one module".to_owned());
+    }
     let target = Target::choose(linked.target.sm, linked.version, &module, options.gpu);
     let results = rewrites::run(&mut module, options, target);
     debug_assert_eq!(oxacc_ir::verify(&module), Ok(()));
