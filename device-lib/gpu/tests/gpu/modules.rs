@@ -133,3 +133,15 @@ fn the_stack_covers_the_deepest_calls() {
     assert_eq!(stack("call again;"), (2000, false));
     assert_eq!(stack("alloca.u64 %d, 64;"), (0, false));
 }
+
+#[test]
+fn a_kernel_that_reaches_most_of_libgfortran_is_only_linked() {
+    let is_rewritten = |count: usize| {
+        let functions: String = (0..count).map(|n| format!(".func _gfortran_{n} {{ ret; }}\n")).collect();
+        let calls: String = (0..count).map(|n| format!("call _gfortran_{n};\n")).collect();
+        compile_text(&format!("{functions} .entry kernel (.param .u64 table) {{ {calls} ret; }}"))
+            .not_rewritten
+            .is_none()
+    };
+    assert_eq!([is_rewritten(40), is_rewritten(130)], [true, false]);
+}
