@@ -66,7 +66,7 @@ impl Region {
         for &block in &self.blocks {
             own.extend(kernel.blocks[block].params.iter().copied());
             for (inst, op, _) in kernel.insts(block) {
-                if op.is_call() || matches!(op, Op::Atomic(..) | Op::CompareExchange(_)) {
+                if ops::must_not_repeat(op) {
                     once.insert(inst);
                 }
                 if op != Op::Special(Special::Lane) {

@@ -45,6 +45,11 @@ pub const MAILBOX: Op = pure(32);
 /// `[loop: constant]`: has the whole warp run one of those loops.
 pub const RUN_LANES: Op = effect(33);
 
+/// Whether all lanes doing it alike would differ from one lane doing it, as a load or store would not.
+pub fn must_not_repeat(op: Op) -> bool {
+    op.is_call() || matches!(op, Op::Atomic(..) | Op::CompareExchange(_))
+}
+
 /// Ends the block with one of the operations that end the kernel.
 pub fn fail(builder: &mut Builder<'_>, fault: Op, operands: &[Value]) {
     builder.effect(fault, operands);

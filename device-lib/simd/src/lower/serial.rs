@@ -68,9 +68,7 @@ impl Stretch {
             own.extend(kernel.blocks[block].params.iter().chain(&kernel.blocks[block].insts).copied());
             used.extend(kernel.insts(block).flat_map(|(_, _, operands)| operands));
             used.extend(kernel.blocks[block].terminator.uses());
-            let effects = kernel
-                .insts(block)
-                .filter(|(_, op, _)| op.is_call() || matches!(op, Op::Atomic(..) | Op::CompareExchange(_)));
+            let effects = kernel.insts(block).filter(|(_, op, _)| super::ops::must_not_repeat(*op));
             once.extend(effects.map(|(inst, ..)| inst));
         }
         let after = kernel.edge(self.exits[0]).target;
